@@ -1,6 +1,7 @@
 """Turns, timeouts and CPU limits. The pool runs real workers, without gRPC."""
 
 import asyncio
+import functools
 import os
 import signal
 
@@ -11,6 +12,7 @@ from sweepzip.frame import frame_info
 from sweepzip.options import CodecOptions
 from sweepzip.wire import sweep_to_proto
 from sweepzip_server.settings import Limits, Workers
+from sweepzip_server.workers import process
 from sweepzip_server.workers.coders import Models, RemoteDecoder, RemoteEncoder
 from sweepzip_server.workers.pool import Account, Pool
 from sweepzip_server.workers.process import usable_cpus
@@ -76,4 +78,22 @@ def test_ingest_goes_before_queued_reads_and_a_hung_worker_is_replaced():
     settings = Workers(workers=1)
     models = Models(settings)
     pool = Pool(settings, Limits(), models.setup)
+    asyncio.run(run())
+
+
+def test_a_worker_that_has_to_compile_says_so_in_the_servers_log(tmp_path, monkeypatch, caplog):
+    async def run():
+        starting = asyncio.create_task(pool.start())
+        try:
+            while "Compiling kernels" not in caplog.text:
+                assert not starting.done()
+                await asyncio.sleep(0.05)
+        finally:
+            starting.cancel()
+            await pool.stop()
+
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(process, "_log_once", functools.cache(process._log_once.__wrapped__))
+    settings = Workers(workers=1)
+    pool = Pool(settings, Limits(), Models(settings).setup)
     asyncio.run(run())

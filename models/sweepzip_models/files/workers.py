@@ -5,6 +5,7 @@ its history. Sweeps are handed over one by one, so runs of several streams may i
 memory depends on neither the length of a run nor that of the file.
 """
 
+import logging
 import multiprocessing
 import os
 import signal
@@ -114,7 +115,7 @@ def _start_worker() -> None:
     _worker.encoder, _worker.decoder = encoder, decoder
 
 
-def _start_process() -> None:
+def _start_process(first: bool) -> None:
     from sweepzip_models.runtime import set_threads
 
     def end_with_parent() -> None:
@@ -125,6 +126,8 @@ def _start_process() -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent handles it.
     threading.Thread(target=end_with_parent, daemon=True).start()
+    if not first:  # One is enough to say that kernels are being compiled.
+        logging.getLogger("sweepzip_models.kernel_cache").disabled = True
     set_threads(THREADS_PER_WORKER)
     _start_worker()
 
@@ -136,7 +139,10 @@ def _in_order(tasks: Iterable[_Task | Carried], workers: int) -> Iterator[Any]:
     limit = _WAITING_BYTES_ALONE
     if workers > 1:
         spawn = multiprocessing.get_context("spawn")
-        executors = [ProcessPoolExecutor(1, spawn, _start_process) for _ in range(workers)]
+        executors = [
+            ProcessPoolExecutor(1, spawn, _start_process, (number == 0,))
+            for number in range(workers)
+        ]
         limit = workers * _WAITING_BYTES_PER_WORKER
     turns, holders = cycle(executors), dict[str, Executor]()
     waiting, waiting_bytes = deque[tuple[Any, int]](), 0

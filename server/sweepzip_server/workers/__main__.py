@@ -1,10 +1,12 @@
 """A worker process. It holds coders by session, and ends when its server's socket closes."""
 
 import gc
+import logging
 import pickle
 import signal
 import socket
 import sys
+import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import suppress
@@ -27,6 +29,7 @@ from sweepzip_server.workers.messages import (
     Answer,
     Check,
     Encode,
+    Notice,
     Order,
     Preview,
     Setup,
@@ -101,26 +104,38 @@ def _received(server: socket.socket) -> Iterator[Any]:
             yield pickle.loads(stream.read(*LENGTH.unpack(length)))
 
 
-def _send(server: socket.socket, answer: Answer) -> None:
-    for part in packed(answer):
-        server.sendall(part)
+class _Sender(logging.Handler):
+    """Sends answers, and whatever the codec logs on any of its threads."""
+
+    def __init__(self, server: socket.socket) -> None:
+        super().__init__()
+        self._server, self._sending = server, threading.Lock()
+
+    def send(self, message: Answer | Notice) -> None:
+        with self._sending:
+            for part in packed(message):
+                self._server.sendall(part)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.send(Notice(record.getMessage()))
 
 
 def main(server: socket.socket) -> None:
-    messages = _received(server)
+    messages, sender = _received(server), _Sender(server)
+    logging.getLogger("sweepzip_models").addHandler(sender)
     setup = next(messages)
     try:
         for model in setup.warm:
             warm_up(model, setup.device)
     except SweepzipError as error:
-        return _send(server, Answer(error))
+        return sender.send(Answer(error))
     gc.collect()
     gc.freeze()  # Or each full collection would walk torch and numba, and stall a sweep by 0.1 s.
-    _send(server, Answer(gpu_memory=gpu_memory(setup)))
+    sender.send(Answer(gpu_memory=gpu_memory(setup)))
     coders = Coders(setup)
     for order in messages:
         if answer := coders.obey(order):
-            _send(server, answer)
+            sender.send(answer)
 
 
 if __name__ == "__main__":

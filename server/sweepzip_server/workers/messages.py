@@ -73,6 +73,13 @@ class Answer:
     """Free and total bytes of the worker's GPU."""
 
 
+@dataclass(frozen=True)
+class Notice:
+    """A warning of the codec for the server's log. It may come before any answer."""
+
+    text: str
+
+
 def packed(message: object) -> list[bytes]:
     data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
     return [LENGTH.pack(len(data)), data]

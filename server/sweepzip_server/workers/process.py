@@ -1,6 +1,7 @@
 """The server's end of one worker process."""
 
 import asyncio
+import functools
 import math
 import os
 import pickle
@@ -10,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from sweepzip_server import metrics
-from sweepzip_server.workers.messages import LENGTH, Answer, packed
+from sweepzip_server import logs, metrics
+from sweepzip_server.workers.messages import LENGTH, Answer, Notice, packed
 
 # The pool decides how many threads run, so libraries must not start one for each core.
 _ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -51,8 +52,8 @@ class WorkerProcess:
         self.tell(message)
         try:
             async with asyncio.timeout(timeout_s):
-                (length,) = LENGTH.unpack(await self._reader.readexactly(LENGTH.size))
-                answer = pickle.loads(await self._reader.readexactly(length))
+                while isinstance(answer := await self._receive(), Notice):
+                    _log_once(answer.text)
         except (OSError, EOFError) as error:
             self.kill()
             raise WorkerLostError from error
@@ -61,6 +62,10 @@ class WorkerProcess:
             metrics.gpu_memory_used.set(total - free)
             metrics.gpu_memory_limit.set(total)
         return answer
+
+    async def _receive(self) -> Answer | Notice:
+        (length,) = LENGTH.unpack(await self._reader.readexactly(LENGTH.size))
+        return pickle.loads(await self._reader.readexactly(length))
 
     def resident_bytes(self) -> int:
         try:
@@ -73,6 +78,12 @@ class WorkerProcess:
         self._writer.transport.abort()
         with suppress(ProcessLookupError):
             self._process.kill()
+
+
+@functools.lru_cache
+def _log_once(text: str) -> None:
+    """Every worker has the same to say."""
+    logs.logger(__name__).warning(text)
 
 
 def usable_cpus(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
