@@ -36,7 +36,7 @@ class Fidelity:
         if modes == 0:
             object.__setattr__(self, "max_error", DEFAULT_MAX_ERROR_M)
         elif self.depth is not None:
-            object.__setattr__(self, "depth", _whole("depth", self.depth, DEPTHS))
+            object.__setattr__(self, "depth", whole_option("depth", self.depth, DEPTHS))
         elif self.max_error is not None:
             low, high = ERROR_BOUNDS_M
             if not (isinstance(self.max_error, numbers.Real) and low <= self.max_error <= high):
@@ -107,7 +107,7 @@ class CodecOptions:
             Fidelity(max_error, lossless, depth),
             os.fspath(model) if model else None,
             layout,
-            _whole("keyframe_interval", keyframe_interval, KEYFRAME_INTERVALS),
+            whole_option("keyframe_interval", keyframe_interval, KEYFRAME_INTERVALS),
         )
 
     def keywords(self) -> CodecKeywords:
@@ -136,12 +136,12 @@ class CodecOptions:
             Fidelity.from_proto(message.fidelity),
             message.model or None,
             checked.layout,
-            _whole("keyframe_interval", interval, KEYFRAME_INTERVALS),
+            whole_option("keyframe_interval", interval, KEYFRAME_INTERVALS),
         )
 
 
-def _whole(name: str, value: int, allowed: range) -> int:
-    if not isinstance(value, numbers.Integral) or value not in allowed:
+def whole_option(name: str, value: int, allowed: range) -> int:
+    if not isinstance(value, numbers.Integral) or int(value) not in allowed:
         raise OptionError(
             f"{name} is {value!r}; use a whole number from {allowed[0]} to {allowed[-1]}"
         )

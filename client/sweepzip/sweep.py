@@ -1,5 +1,6 @@
 """One sweep of a lidar, and the limits that every sweep obeys."""
 
+import math
 import operator
 from dataclasses import dataclass
 
@@ -11,7 +12,9 @@ from sweepzip.errors import SweepError
 XYZ = ("x", "y", "z")
 MAX_POINTS = 1 << 24
 MAX_BYTES = 1 << 30
+MAX_RECORD_BYTES = 1 << 20
 MAX_VALUES_PER_POINT = 1024
+MAX_FIELD_DIMENSIONS = 4
 MAX_NAME_LENGTH = 1024
 
 
@@ -30,13 +33,13 @@ class Sweep:
     frame_id: str = ""
 
     def __post_init__(self) -> None:
-        points = _structured(np.asarray(self.points))
+        points = _structured(_array("points", self.points))
         check_records(points.dtype, points.shape)
         object.__setattr__(self, "points", points)
         object.__setattr__(self, "time_ns", _checked_time(self.time_ns))
         if self.pose is not None:
-            object.__setattr__(self, "pose", _checked_pose(self.pose))
-        _check_name("frame_id", self.frame_id)
+            object.__setattr__(self, "pose", checked_pose(self.pose))
+        check_name("frame_id", self.frame_id)
 
     @property
     def xyz(self) -> np.ndarray:
@@ -57,9 +60,12 @@ def check_records(dtype: np.dtype, shape: tuple[int, ...]) -> None:
     """Raise `SweepError` unless an array of this type and shape can be a sweep's points."""
     names = dtype.names or ()
     if missing := [axis for axis in XYZ if axis not in names]:
-        raise SweepError(f"a sweep needs x, y and z; {', '.join(missing)} is not among {names}")
+        raise SweepError(
+            f"a sweep needs x, y and z; {', '.join(missing)} is not among {names!r:.300}"
+        )
     if len(shape) not in (1, 2):
-        raise SweepError(f"points have shape {shape}; use (points,) or (rows, columns)")
+        raise SweepError(f"points have shape {shape!r:.100}; use (points,) or (rows, columns)")
+    check_record_size(dtype.itemsize)
     count = shape[0] * shape[-1] if len(shape) == 2 else shape[0]
     if max(count, *shape) > MAX_POINTS:
         raise SweepError(f"a sweep of {max(count, *shape):,} points is over {MAX_POINTS:,}")
@@ -70,13 +76,45 @@ def check_records(dtype: np.dtype, shape: tuple[int, ...]) -> None:
         raise SweepError(f"a point of {values:,} values is over {MAX_VALUES_PER_POINT:,}")
 
 
+def check_record_size(size: int) -> None:
+    if size > MAX_RECORD_BYTES:
+        raise SweepError(f"a record of {size:,} bytes is over {MAX_RECORD_BYTES:,}")
+
+
+def check_field_shape(name: str, shape: tuple[int, ...]) -> None:
+    if len(shape) > MAX_FIELD_DIMENSIONS or not 0 < math.prod(shape) <= MAX_VALUES_PER_POINT:
+        raise SweepError(
+            f"field {name!r} has shape {shape!r:.100}; use at most {MAX_FIELD_DIMENSIONS} "
+            f"dimensions and 1 to {MAX_VALUES_PER_POINT:,} values"
+        )
+
+
+def check_name(what: str, name: str) -> None:
+    if not isinstance(name, str) or len(name) > MAX_NAME_LENGTH:
+        raise SweepError(f"{what} must be text of at most {MAX_NAME_LENGTH} characters")
+    try:
+        name.encode()
+    except UnicodeEncodeError:
+        raise SweepError(f"{what} is {name!r}, which is not valid Unicode") from None
+
+
+def checked_pose(pose: np.ndarray) -> np.ndarray:
+    matrix = _array("pose", pose, np.float64).copy()
+    if matrix.shape != (4, 4):
+        raise SweepError(f"pose has shape {matrix.shape}; use a (4, 4) transform, or None")
+    if not np.isfinite(matrix).all():
+        raise SweepError("pose holds NaN or infinity; use None when the pose is unknown")
+    return matrix
+
+
 def _checked_field(dtype: np.dtype, name: str) -> int:
     """The number of values in a field."""
     assert dtype.fields is not None
-    _check_name("a field name", name)
+    check_name("a field name", name)
     field, offset = dtype.fields[name][:2]
-    if field.base.kind not in "biuf" or not 0 < field.base.itemsize <= 8 or not field.itemsize:
+    if field.base.kind not in "biuf" or not 0 < field.base.itemsize <= 8:
         raise SweepError(f"field {name!r} has type {field}; use numbers of at most 64 bits")
+    check_field_shape(name, field.shape)
     if name in XYZ and (field.shape or field.kind == "b"):
         raise SweepError(f"field {name!r} has type {field}; a coordinate is a single number")
     for axis in XYZ:
@@ -86,9 +124,11 @@ def _checked_field(dtype: np.dtype, name: str) -> int:
     return field.itemsize // field.base.itemsize
 
 
-def _check_name(what: str, name: str) -> None:
-    if not isinstance(name, str) or len(name) > MAX_NAME_LENGTH:
-        raise SweepError(f"{what} must be text of at most {MAX_NAME_LENGTH} characters")
+def _array(what: str, values: np.ndarray, dtype: type | None = None) -> np.ndarray:
+    try:
+        return np.asarray(values, dtype)
+    except (TypeError, ValueError) as error:
+        raise SweepError(f"{what} must be an array of numbers: {error}") from None
 
 
 def _structured(points: np.ndarray) -> np.ndarray:
@@ -111,12 +151,3 @@ def _checked_time(time_ns: int) -> int:
     if not -(1 << 63) <= whole < 1 << 63:
         raise SweepError(f"time_ns is {whole}, which does not fit a signed 64-bit integer")
     return whole
-
-
-def _checked_pose(pose: np.ndarray) -> np.ndarray:
-    matrix = np.array(pose, np.float64)
-    if matrix.shape != (4, 4):
-        raise SweepError(f"pose has shape {matrix.shape}; use a (4, 4) transform, or None")
-    if not np.isfinite(matrix).all():
-        raise SweepError("pose holds NaN or infinity; use None when the pose is unknown")
-    return matrix

@@ -6,7 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from sweepzip.errors import SweepError
-from sweepzip.sweep import MAX_BYTES, MAX_VALUES_PER_POINT, Sweep, check_records
+from sweepzip.sweep import (
+    MAX_VALUES_PER_POINT,
+    Sweep,
+    check_field_shape,
+    check_name,
+    check_record_size,
+    check_records,
+    checked_pose,
+)
 from sweepzip.v1 import sweep_pb2
 
 FIELD_TYPES = {
@@ -60,11 +68,12 @@ def header_to_proto(sweep: Sweep) -> sweep_pb2.SweepHeader:
 
 def header_from_proto(message: sweep_pb2.SweepHeader) -> SweepHeader:
     """Raises `SweepError` for a header that no valid sweep has."""
+    if len(message.fields) > MAX_VALUES_PER_POINT:
+        raise SweepError(f"{len(message.fields):,} fields are over {MAX_VALUES_PER_POINT:,}")
     names = [field.name for field in message.fields]
     if len(set(names)) < len(names):
-        raise SweepError(f"a field name is repeated in {names}")
-    if message.point_step > MAX_BYTES:
-        raise SweepError(f"a record of {message.point_step:,} bytes is over {MAX_BYTES:,}")
+        raise SweepError(f"a field name is repeated in {names!r:.300}")
+    check_record_size(message.point_step)
     dtype = np.dtype(
         {
             "names": names,
@@ -77,7 +86,8 @@ def header_from_proto(message: sweep_pb2.SweepHeader) -> SweepHeader:
     check_records(dtype, shape)
     if len(message.pose) not in (0, 16):
         raise SweepError(f"pose has {len(message.pose)} entries; give 16, or none")
-    pose = np.array(message.pose).reshape(4, 4) if message.pose else None
+    pose = checked_pose(np.reshape(message.pose, (4, 4))) if message.pose else None
+    check_name("frame_id", message.frame_id)
     return SweepHeader(dtype, shape, message.time_ns, pose, message.frame_id)
 
 
@@ -111,15 +121,12 @@ def record_bytes(points: np.ndarray) -> bytes:
 
 
 def _field_type(field: sweep_pb2.Field, point_step: int) -> np.dtype:
+    check_name("a field name", field.name)
     if field.type not in FIELD_TYPES:
         raise SweepError(f"field {field.name!r} has the unknown type {field.type}")
     base = FIELD_TYPES[field.type].newbyteorder(">" if field.big_endian else "<")
     shape = tuple(field.shape)
-    if len(shape) > 4 or not 0 < math.prod(shape) <= MAX_VALUES_PER_POINT:
-        raise SweepError(
-            f"field {field.name!r} has shape {shape}; "
-            f"use at most 4 dimensions and 1 to {MAX_VALUES_PER_POINT} values"
-        )
+    check_field_shape(field.name, shape)
     end = field.offset + base.itemsize * math.prod(shape)
     if end > point_step:
         raise SweepError(

@@ -8,7 +8,8 @@ import numpy as np
 
 from sweepzip.errors import FrameError, MissingReferenceError, ModelError
 from sweepzip.frame import FrameInfo, frame_info
-from sweepzip.sweep import Sweep
+from sweepzip.options import whole_option
+from sweepzip.sweep import MAX_BYTES, MAX_POINTS, Sweep
 from sweepzip.wire import record_bytes
 from sweepzip_models import runtime
 from sweepzip_models.catalog import shipped_by_hash
@@ -22,11 +23,19 @@ class Decoder:
     """Decodes the frames of one stream in order, from any keyframe on.
 
     `models` are weights files to use besides the shipped ones. A frame names its own by hash.
+    A frame of more than `max_points` points or `max_bytes` bytes of records is refused unread.
     """
 
     def __init__(
-        self, *, models: Iterable[str | os.PathLike[str]] = (), device: str = "auto"
+        self,
+        *,
+        models: Iterable[str | os.PathLike[str]] = (),
+        device: str = "auto",
+        max_points: int = MAX_POINTS,
+        max_bytes: int = MAX_BYTES,
     ) -> None:
+        self._max_points = whole_option("max_points", max_points, range(1, MAX_POINTS + 1))
+        self._max_bytes = whole_option("max_bytes", max_bytes, range(1, MAX_BYTES + 1))
         self._device = choose_device(device)
         own = [models] if isinstance(models, str | os.PathLike) else models
         loaded = [load_model(model, self._device) for model in own]
@@ -68,7 +77,12 @@ class Decoder:
         return Sweep(np.ascontiguousarray(xyz), header.time_ns, header.pose, header.frame_id)
 
     def _walk(self, info: FrameInfo) -> Walk:
-        lanes = info.message.lanes
+        count, lanes = info.header.count, info.message.lanes
+        if count > self._max_points or count * info.header.dtype.itemsize > self._max_bytes:
+            raise FrameError(
+                f"frame {info.sequence} holds {count:,} points of {info.header.dtype.itemsize:,} "
+                f"bytes, over max_points={self._max_points:,} or max_bytes={self._max_bytes:,}"
+            )
         if len(lanes) != 1 + runtime.LANES:
             raise FrameError(
                 f"frame {info.sequence} has {len(lanes)} lanes, not {1 + runtime.LANES}"
@@ -82,7 +96,9 @@ class Decoder:
             if path is None:
                 raise ModelError(
                     f"frame {info.sequence} was coded with the unknown model {info.model_hash}; "
-                    "supply its weights file with --model PATH or Decoder(models=[PATH])"
+                    "supply its weights file with Decoder(models=[PATH]), with --model PATH to "
+                    "decompress, verify or plot, or with --offer-model PATH to the server. "
+                    "If it is a model of a newer sweepzip, upgrade"
                 )
             self._models[info.model_hash] = load_model(path, self._device)
         return self._models[info.model_hash]

@@ -9,6 +9,8 @@ from sweepzip.errors import SweepError
 from sweepzip.options import CodecOptions
 from sweepzip.wire import sweep_from_proto, sweep_to_proto
 
+XYZ_FIELDS = [(axis, "f4") for axis in "xyz"]
+
 
 def test_a_plain_array_gets_named_fields():
     sweep = Sweep(np.arange(8, dtype=np.float32).reshape(2, 4))
@@ -39,6 +41,11 @@ def test_a_field_left_out_by_a_view_is_not_sent():
         ({"time_ns": 1 << 63}, "64-bit"),
         ({"pose": np.eye(3)}, "pose has shape"),
         ({"pose": np.full((4, 4), np.nan)}, "NaN"),
+        ({"pose": "none"}, "pose must be an array"),
+        ({"points": [[1, 2, 3], [4]]}, "points must be an array"),
+        ({"frame_id": "\udc80"}, "not valid Unicode"),
+        ({"points": np.zeros(1, [*XYZ_FIELDS, ("a", "u1", (1,) * 5)])}, "4 dimensions"),
+        ({"points": np.zeros(1, [*XYZ_FIELDS, ("a", "u1", 0)])}, r"shape \(0,\)"),
     ],
 )
 def test_a_bad_sweep_is_refused_with_its_cause(arguments, cause):

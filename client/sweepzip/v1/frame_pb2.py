@@ -15,19 +15,19 @@ _sym_db = _symbol_database.Default()
 from sweepzip.v1 import sweep_pb2 as sweepzip_dot_v1_dot_sweep__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17sweepzip/v1/frame.proto\x12\x0bsweepzip.v1\x1a\x17sweepzip/v1/sweep.proto\"\xea\x02\n\x05\x46rame\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x10\n\x08sequence\x18\x02 \x01(\x04\x12\x10\n\x08keyframe\x18\x03 \x01(\x08\x12(\n\x06header\x18\x04 \x01(\x0b\x32\x18.sweepzip.v1.SweepHeader\x12\'\n\x08\x66idelity\x18\x05 \x01(\x0b\x32\x15.sweepzip.v1.Fidelity\x12\x12\n\nmodel_hash\x18\x06 \x01(\x0c\x12#\n\x06layout\x18\x07 \x01(\x0e\x32\x13.sweepzip.v1.Layout\x12\x11\n\treference\x18\x08 \x01(\x07\x12\x0c\n\x04side\x18\t \x01(\x0c\x12\r\n\x05lanes\x18\n \x03(\x0c\x12\x16\n\x0egeometry_bytes\x18\x0b \x01(\r\x12\x13\n\x0b\x66ield_bytes\x18\x0c \x03(\r\x12\x18\n\x10\x63ontent_checksum\x18\r \x01(\x07\x12\x15\n\x08\x63hecksum\x18\x0f \x01(\x07H\x00\x88\x01\x01\x42\x0b\n\t_checksum\"N\n\x08\x46idelity\x12\x15\n\x0bmax_error_m\x18\x01 \x01(\x01H\x00\x12\x12\n\x08lossless\x18\x02 \x01(\x08H\x00\x12\x0f\n\x05\x64\x65pth\x18\x03 \x01(\rH\x00\x42\x06\n\x04mode\"\x86\x01\n\x0c\x43odecOptions\x12\'\n\x08\x66idelity\x18\x01 \x01(\x0b\x32\x15.sweepzip.v1.Fidelity\x12\r\n\x05model\x18\x02 \x01(\t\x12#\n\x06layout\x18\x03 \x01(\x0e\x32\x13.sweepzip.v1.Layout\x12\x19\n\x11keyframe_interval\x18\x04 \x01(\r*V\n\x06Layout\x12\x16\n\x12LAYOUT_UNSPECIFIED\x10\x00\x12\x11\n\rLAYOUT_OCTREE\x10\x01\x12\x0f\n\x0bLAYOUT_SCAN\x10\x02\x12\x10\n\x0cLAYOUT_CHAIN\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17sweepzip/v1/frame.proto\x12\x0bsweepzip.v1\x1a\x17sweepzip/v1/sweep.proto\"\xfb\x02\n\x05\x46rame\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x10\n\x08sequence\x18\x02 \x01(\x04\x12\x10\n\x08keyframe\x18\x03 \x01(\x08\x12(\n\x06header\x18\x04 \x01(\x0b\x32\x18.sweepzip.v1.SweepHeader\x12\'\n\x08\x66idelity\x18\x05 \x01(\x0b\x32\x15.sweepzip.v1.Fidelity\x12\x12\n\nmodel_hash\x18\x06 \x01(\x0c\x12#\n\x06layout\x18\x07 \x01(\x0e\x32\x13.sweepzip.v1.Layout\x12\x11\n\treference\x18\x08 \x01(\x07\x12\x0c\n\x04side\x18\t \x01(\x0c\x12\r\n\x05lanes\x18\n \x03(\x0c\x12\x16\n\x0egeometry_bytes\x18\x0b \x01(\r\x12\x13\n\x0b\x66ield_bytes\x18\x0c \x03(\r\x12\x18\n\x10\x63ontent_checksum\x18\r \x01(\x07\x12\x0f\n\x07padding\x18\x0e \x01(\x0c\x12\x15\n\x08\x63hecksum\x18\x0f \x01(\x07H\x00\x88\x01\x01\x42\x0b\n\t_checksum\"N\n\x08\x46idelity\x12\x15\n\x0bmax_error_m\x18\x01 \x01(\x01H\x00\x12\x12\n\x08lossless\x18\x02 \x01(\x08H\x00\x12\x0f\n\x05\x64\x65pth\x18\x03 \x01(\rH\x00\x42\x06\n\x04mode\"\x86\x01\n\x0c\x43odecOptions\x12\'\n\x08\x66idelity\x18\x01 \x01(\x0b\x32\x15.sweepzip.v1.Fidelity\x12\r\n\x05model\x18\x02 \x01(\t\x12#\n\x06layout\x18\x03 \x01(\x0e\x32\x13.sweepzip.v1.Layout\x12\x19\n\x11keyframe_interval\x18\x04 \x01(\r*V\n\x06Layout\x12\x16\n\x12LAYOUT_UNSPECIFIED\x10\x00\x12\x11\n\rLAYOUT_OCTREE\x10\x01\x12\x0f\n\x0bLAYOUT_SCAN\x10\x02\x12\x10\n\x0cLAYOUT_CHAIN\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'sweepzip.v1.frame_pb2', _globals)
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
-  _globals['_LAYOUT']._serialized_start=647
-  _globals['_LAYOUT']._serialized_end=733
+  _globals['_LAYOUT']._serialized_start=664
+  _globals['_LAYOUT']._serialized_end=750
   _globals['_FRAME']._serialized_start=66
-  _globals['_FRAME']._serialized_end=428
-  _globals['_FIDELITY']._serialized_start=430
-  _globals['_FIDELITY']._serialized_end=508
-  _globals['_CODECOPTIONS']._serialized_start=511
-  _globals['_CODECOPTIONS']._serialized_end=645
+  _globals['_FRAME']._serialized_end=445
+  _globals['_FIDELITY']._serialized_start=447
+  _globals['_FIDELITY']._serialized_end=525
+  _globals['_CODECOPTIONS']._serialized_start=528
+  _globals['_CODECOPTIONS']._serialized_end=662
 # @@protoc_insertion_point(module_scope)

@@ -19,7 +19,7 @@ LAYOUT_SCAN: Layout
 LAYOUT_CHAIN: Layout
 
 class Frame(_message.Message):
-    __slots__ = ("format_version", "sequence", "keyframe", "header", "fidelity", "model_hash", "layout", "reference", "side", "lanes", "geometry_bytes", "field_bytes", "content_checksum", "checksum")
+    __slots__ = ("format_version", "sequence", "keyframe", "header", "fidelity", "model_hash", "layout", "reference", "side", "lanes", "geometry_bytes", "field_bytes", "content_checksum", "padding", "checksum")
     FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     KEYFRAME_FIELD_NUMBER: _ClassVar[int]
@@ -33,6 +33,7 @@ class Frame(_message.Message):
     GEOMETRY_BYTES_FIELD_NUMBER: _ClassVar[int]
     FIELD_BYTES_FIELD_NUMBER: _ClassVar[int]
     CONTENT_CHECKSUM_FIELD_NUMBER: _ClassVar[int]
+    PADDING_FIELD_NUMBER: _ClassVar[int]
     CHECKSUM_FIELD_NUMBER: _ClassVar[int]
     format_version: int
     sequence: int
@@ -47,8 +48,9 @@ class Frame(_message.Message):
     geometry_bytes: int
     field_bytes: _containers.RepeatedScalarFieldContainer[int]
     content_checksum: int
+    padding: bytes
     checksum: int
-    def __init__(self, format_version: _Optional[int] = ..., sequence: _Optional[int] = ..., keyframe: bool = ..., header: _Optional[_Union[_sweep_pb2.SweepHeader, _Mapping]] = ..., fidelity: _Optional[_Union[Fidelity, _Mapping]] = ..., model_hash: _Optional[bytes] = ..., layout: _Optional[_Union[Layout, str]] = ..., reference: _Optional[int] = ..., side: _Optional[bytes] = ..., lanes: _Optional[_Iterable[bytes]] = ..., geometry_bytes: _Optional[int] = ..., field_bytes: _Optional[_Iterable[int]] = ..., content_checksum: _Optional[int] = ..., checksum: _Optional[int] = ...) -> None: ...
+    def __init__(self, format_version: _Optional[int] = ..., sequence: _Optional[int] = ..., keyframe: bool = ..., header: _Optional[_Union[_sweep_pb2.SweepHeader, _Mapping]] = ..., fidelity: _Optional[_Union[Fidelity, _Mapping]] = ..., model_hash: _Optional[bytes] = ..., layout: _Optional[_Union[Layout, str]] = ..., reference: _Optional[int] = ..., side: _Optional[bytes] = ..., lanes: _Optional[_Iterable[bytes]] = ..., geometry_bytes: _Optional[int] = ..., field_bytes: _Optional[_Iterable[int]] = ..., content_checksum: _Optional[int] = ..., padding: _Optional[bytes] = ..., checksum: _Optional[int] = ...) -> None: ...
 
 class Fidelity(_message.Message):
     __slots__ = ("max_error_m", "lossless", "depth")
