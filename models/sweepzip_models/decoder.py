@@ -47,6 +47,8 @@ class Decoder:
     def history_bytes(self) -> int:
         return self._state.nbytes
 
+    # Only a damaged frame's numbers overflow, and its checks should say so, rather than numpy.
+    @np.errstate(all="ignore")
     def decode(self, frame: bytes) -> Sweep:
         """Return the frame's sweep. An error leaves the history as it was."""
         info = frame_info(frame)
@@ -64,6 +66,7 @@ class Decoder:
         self._state, self._reference = walk.state(), info.checksum
         return header.sweep(points)
 
+    @np.errstate(all="ignore")
     def preview(self, frame: bytes) -> Sweep:
         """About an eighth of a keyframe's positions, from its first groups, as float64 x, y and z.
 

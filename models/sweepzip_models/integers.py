@@ -81,6 +81,17 @@ def pop(queues: np.ndarray, cursors: np.ndarray, context: int) -> int:
 
 
 @inline
+def wrapped_sum(a: int, b: int) -> int:
+    """a + b modulo 2^64. A signed overflow is undefined in a kernel, and an unsigned one is not."""
+    return int(np.int64(np.uint64(a) + np.uint64(b)))
+
+
+@inline
+def wrapped_difference(a: int, b: int) -> int:
+    return int(np.int64(np.uint64(a) - np.uint64(b)))
+
+
+@inline
 def magnitude(value: int) -> int:
     """0 for 0, 1 for 1 and -1, 2 up to 3, 3 up to 7, and so on."""
     return 64 - _leading_zeros(abs(value))

@@ -98,7 +98,9 @@ def code_lattice(channel: Channel, lattice: Lattice | None, writing: bool) -> La
 def code_float(channel: Channel, value: float | None) -> float:
     """Code a finite float64; round ones are short."""
     data = channel.blob(None if value is None else struct.pack(">d", value).rstrip(b"\0"))
-    (number,) = struct.unpack(">d", data.ljust(8, b"\0")[:8])
+    if len(data) > 8:
+        raise FrameError(f"the frame holds a float of {len(data):,} bytes")
+    (number,) = struct.unpack(">d", data.ljust(8, b"\0"))
     if not abs(number) < 1e150:
         raise FrameError(f"the frame holds the number {number}, where a moderate one is needed")
     return float(number)

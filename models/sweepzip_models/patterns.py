@@ -9,11 +9,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from sweepzip_models.channel import Channel
-from sweepzip_models.integers import code_queues, estimate_bits, magnitude, pop
+from sweepzip_models.integers import (
+    code_queues,
+    estimate_bits,
+    magnitude,
+    pop,
+    wrapped_difference,
+    wrapped_sum,
+)
 from sweepzip_models.kernel import inline, kernel
 from sweepzip_models.series import code_series, mix
 
-ROLES = 4
+ROLE_BITS = 2
+ROLES = 1 << ROLE_BITS
 CONTEXTS = ROLES * 4 * 4  # Role, trust in the prediction, size of the miss before.
 WARM_UP, WINDOW, WINDOWS, SEAM = 3072, 768, 4, 8
 NOTHING, NO_CURSORS = np.zeros(0, np.int64), np.zeros((0, 2), np.int64)
@@ -147,7 +155,7 @@ def _recall(
     slots = np.zeros((2 << bits, 2), np.int64)
     before = key_before = miss = history = run = symbol_before = 0
     for point in range(len(values)):
-        key = keys[point] * ROLES + roles[point]
+        key = keys[point] << ROLE_BITS | roles[point]
         plain = mix(mix(1, key), key_before if steps else 0)
         full = mix(plain, history) if depth else plain
         plain_slot = (1 << bits) + (plain >> 20 & (1 << bits) - 1)
@@ -157,14 +165,15 @@ def _recall(
             trust, expected = slots[slot, 0] & 3, slots[slot, 1]
         elif (slots[plain_slot, 0] ^ plain) >> 2 == 0:
             expected = slots[plain_slot, 1]
-        elif not steps and abs(before) > 2:  # Small values stray around zero; others persist.
+        elif not steps and not -2 <= before <= 2:  # Small values stray; others persist.
             expected = before
         start = before if steps else 0
         contexts[point] = _context(roles[point], trust, miss)
         if len(cursors):
-            values[point] = start + expected + pop(queues, cursors, contexts[point])
-        symbol = values[point] - start
-        miss = misses[point] = symbol - expected
+            symbol = wrapped_sum(expected, pop(queues, cursors, contexts[point]))
+            values[point] = wrapped_sum(start, symbol)
+        symbol = wrapped_difference(values[point], start)
+        miss = misses[point] = wrapped_difference(symbol, expected)
         slots[plain_slot, 0], slots[plain_slot, 1] = plain & -4, symbol
         if miss and trust > 1 and (steps or depth):  # One exception does not undo a habit.
             slots[slot, 0], slots[slot, 1] = full & -4 | trust - 1, expected
@@ -175,7 +184,7 @@ def _recall(
             history = mix(mix(1, run), symbol)
         elif depth:  # Each symbol's hash is shifted out again after `depth` more.
             width = (63 + depth) // depth
-            history = (history << width - 1 << 1) + mix(1, symbol)
+            history = history << width - 1 << 1 ^ mix(1, symbol)
         before, key_before = values[point], key
     return misses, contexts
 
@@ -195,19 +204,20 @@ def _cross(
     by_column, column_seen = np.zeros(1 << 14, np.int64), np.zeros(1 << 14, np.bool_)
     key_term = column_term = stride = miss = 0
     for point in range(len(values)):
-        key = keys[point] * ROLES + roles[point] & len(by_key) - 1
+        key = (keys[point] << ROLE_BITS | roles[point]) & len(by_key) - 1
         column = columns[point] & len(by_column) - 1
         key_term = by_key[key] if key_seen[key] else key_term
-        expected = by_column[column] if column_seen[column] else column_term + stride
+        expected = by_column[column] if column_seen[column] else wrapped_sum(column_term, stride)
+        predicted = wrapped_sum(key_term, expected)
         contexts[point] = _context(roles[point], 2 * key_seen[key] + column_seen[column], miss)
         if len(cursors):
-            values[point] = key_term + expected + pop(queues, cursors, contexts[point])
-        miss = misses[point] = values[point] - key_term - expected
+            values[point] = wrapped_sum(predicted, pop(queues, cursors, contexts[point]))
+        miss = misses[point] = wrapped_difference(values[point], predicted)
         if column_seen[column]:
-            key_term += miss
+            key_term = wrapped_sum(key_term, miss)
         else:
-            by_column[column] = expected + miss
-            stride = by_column[column] - column_term if point else 0
+            by_column[column] = wrapped_sum(expected, miss)
+            stride = wrapped_difference(by_column[column], column_term) if point else 0
         column_term, by_key[key] = by_column[column], key_term
         key_seen[key] = column_seen[column] = True
     return misses, contexts

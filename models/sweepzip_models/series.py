@@ -9,6 +9,7 @@ from sweepzip_models.kernel import inline, kernel
 
 SAMPLE = 4096
 CONSTANT, LEVEL, STEPS = range(3)
+_MIXER = np.uint64(0x2545_F491_4F6C_DD1D)
 
 
 def code_series(channel: Channel, values: np.ndarray | None, count: int) -> np.ndarray:
@@ -65,16 +66,25 @@ def _reduce(values: np.ndarray) -> tuple[int, int, np.ndarray | None]:
     return STEPS, int(values[0]), steps
 
 
+def first_equal(rows: np.ndarray) -> np.ndarray:
+    """For each of (N, C) int64 rows, the position of the first row that equals it."""
+    first = _look_up(rows)
+    if len(left := np.flatnonzero(first < 0)):  # These can equal only each other.
+        _, at, back = np.unique(rows[left], axis=0, return_index=True, return_inverse=True)
+        first[left] = left[at[back.ravel()]]
+    return first
+
+
 @inline
 def mix(mixed: int, value: int) -> int:
-    """A 64-bit hash, with one more value in it."""
-    mixed = (mixed ^ value) * 0x2545_F491_4F6C_DD1D
-    return (mixed ^ mixed >> 29) * 0x2545_F491_4F6C_DD1D
+    """A 64-bit hash, with one more value in it. It is unsigned inside, like `wrapped_sum`."""
+    product = np.uint64(mixed ^ value) * _MIXER
+    return int(np.int64((product ^ product >> np.uint64(29)) * _MIXER))
 
 
 @kernel
-def first_equal(rows: np.ndarray) -> np.ndarray:
-    """For each of (N, C) int64 rows, the position of the first row that equals it."""
+def _look_up(rows: np.ndarray) -> np.ndarray:
+    """`first_equal` by hashing, or -1 where that takes too many probes to be quick."""
     shift = 63
     while 1 << 64 - shift < 2 * len(rows):
         shift -= 1
@@ -83,12 +93,11 @@ def first_equal(rows: np.ndarray) -> np.ndarray:
         mixed = 0
         for column in range(rows.shape[1]):
             mixed = mix(mixed, rows[row, column])
-        first[row] = row
-        # The cap on probes bounds the time for any input. A row that meets it counts as new.
+        first[row] = -1
         for probe in range(32):
             slot = (mixed >> shift) + probe & len(slots) - 1
             if slots[slot] < 0:
-                slots[slot] = row
+                slots[slot] = first[row] = row
                 break
             differences = 0
             for column in range(rows.shape[1]):

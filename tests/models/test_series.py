@@ -4,7 +4,7 @@ import pytest
 from sweepzip.errors import FrameError
 from sweepzip_models.channel import Reader, Writer
 from sweepzip_models.patterns import choose_pattern, code_blind
-from sweepzip_models.series import code_mask, code_series, code_sparse, first_equal
+from sweepzip_models.series import code_mask, code_series, code_sparse, first_equal, mix
 
 COUNT = 30_000
 
@@ -55,3 +55,16 @@ def test_first_equal_agrees_with_sorting():
     rows = np.random.default_rng(0).integers(-20, 20, (COUNT, 3)) << 40
     _, first, inverse = np.unique(rows, axis=0, return_index=True, return_inverse=True)
     np.testing.assert_array_equal(first_equal(rows), first[inverse.ravel()])
+
+
+def test_first_equal_is_exact_for_rows_whose_hashes_collide():
+    candidates = np.arange(20_000)
+    colliding = candidates[[mix(0, value) >> 56 == 0 for value in candidates]][:50]
+    rows = np.tile(colliding, 2)[:, None]
+    np.testing.assert_array_equal(first_equal(rows), np.tile(np.arange(50), 2))
+
+
+@pytest.mark.parametrize("value", [4, 5, 7, -1, 2**63 - 1])
+def test_the_hash_wraps_modulo_2_to_the_64(value):
+    product = (1 ^ value) * 0x2545_F491_4F6C_DD1D % 2**64
+    assert mix(1, value) % 2**64 == (product ^ product >> 29) * 0x2545_F491_4F6C_DD1D % 2**64

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from sweepzip_models.kernel import kernel
-from sweepzip_models.lattice import whole, widened
+from sweepzip_models.lattice import ordinals, whole, widened
 from sweepzip_models.patterns import Situations, sample_of
 from sweepzip_models.scene import Scene
 from sweepzip_models.sensor.trig import TAU, atan2
@@ -78,8 +78,8 @@ class Subset:
 
     def situations(self, key: int) -> Situations:
         if key >= KEYS:
-            keys = widened(self.of(self.clues.earlier[key - KEYS])).view(np.int64)
-            return Situations(keys ^ keys >> 32 & 0xFFFF_FFFF, self.firing, self.role)
+            keys = ordinals(self.of(self.clues.earlier[key - KEYS]))
+            return Situations(keys, self.firing, self.role)
         return Situations(self.line if key == LINE else self._zeros, self.firing, self.role)
 
     def measure(self, measure: int) -> np.ndarray:
