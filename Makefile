@@ -3,12 +3,7 @@ BIN := .venv/bin
 
 .PHONY: install tools demo compose test lint proto
 
-install: .venv/installed .venv/kernels-current
-
-# numba does not notice when a cached kernel calls one that has changed in another file.
-.venv/kernels-current: $(shell find models -name '*.py') | .venv/installed
-	find models -name '*.nb[ci]' -delete
-	touch $@
+install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

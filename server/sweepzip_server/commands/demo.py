@@ -50,7 +50,7 @@ def demo(
         sweeps, again = iter(simulated), iter(simulated)
     else:
         sweeps, again = (islice(read(input, topic, fields), count) for _ in range(2))
-    print("Starting a server. Its first start compiles kernels for a minute...", file=sys.stderr)
+    print("Starting a server...", file=sys.stderr)
     report = asyncio.run(round_trip(sweeps, again, options, device))
     source = f"a simulated drive (ray-cast, seed {seed})" if input is None else str(input)
     if as_json:
