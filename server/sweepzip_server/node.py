@@ -10,8 +10,8 @@ from sweepzip.frame import FORMAT_VERSION
 from sweepzip.options import CodecOptions
 from sweepzip.remote.errors import ServiceError
 from sweepzip.v1 import service_pb2 as pb
-from sweepzip_server.archive.coverage import keep_retention
 from sweepzip_server.archive.recorder import Recorder
+from sweepzip_server.archive.removal import keep_retention
 from sweepzip_server.archive.store import Archive
 from sweepzip_server.call import Call, Pipeline
 from sweepzip_server.pipelines import Compression, Decoding, Sink

@@ -177,6 +177,23 @@ def test_delete_removes_only_whole_segments_and_says_which(stored, client, vehic
     assert_same(drive, client.retrieve(f"{vehicle}0", "top"))
 
 
+@pytest.mark.parametrize("jump_ns", [0, 400 * 86_400 * SECOND])
+def test_delete_never_claims_frames_that_live_on_in_a_later_segment(
+    stored, client, vehicle, jump_ns
+):
+    """One keyframe's run is cut twice, by a clock jump and then by a minute or another jump."""
+    times = [T0 - 9 * SECOND, T0 - PERIOD, T0 + jump_ns]
+    drive = [replace(sweep, time_ns=time) for sweep, time in zip(sweeps(3), times, strict=True)]
+    client.upload(encode(drive), vehicle)
+    for end, kept in ((times[1], 1), (T0, 2)):
+        deletion = client.delete(vehicle, end=end)
+        assert (deletion.removed, deletion.kept_segments) == ((), kept)
+    assert_same(drive, client.retrieve(vehicle))
+    assert client.delete(vehicle, start=T0).removed[0].sweeps == 1
+    assert client.delete(vehicle, end=T0).removed[0].sweeps == 2
+    assert keys(stored, vehicle) == []
+
+
 @pytest.mark.parametrize("form", [pb.FORM_SWEEPS, pb.FORM_FRAMES])
 def test_a_retrieval_resumes_from_any_position(stored, client, vehicle, form):
     for start_ns in (T0 - 2 * PERIOD, T0):
@@ -209,8 +226,8 @@ def test_retention_removes_old_segments_and_nothing_else(stored, launch, vehicle
     archive = "s3://fleet/brief" if stored.env else "brief"
     server = launch(env=stored.env, archive=archive, retention="1s")
     with server.client() as client:
-        list(client.compress(sweeps(2, start_ns=2 * T0), vehicle))
-        eventually(lambda: server.metric("archive_removed_segments_total", cause="retention") == 1)
+        client.upload(encode(sweeps(2, start_ns=2 * T0 - PERIOD)), vehicle)
+        eventually(lambda: server.metric("archive_removed_segments_total", cause="retention") == 2)
         assert client.streams() == []
     assert [each["path"] for each in store.list().collect()] == [note]
 

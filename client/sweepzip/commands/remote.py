@@ -193,7 +193,7 @@ def delete(
     else:
         print(f"removed\n{_listing(removed)}" if removed else "removed nothing")
         if kept:
-            print(f"kept {kept:,} segments that lie only partly in the range")
+            print(f"kept {kept:,} segments that reach outside the range, or that later ones need")
 
 
 def _facts(coverage: "Coverage") -> dict[str, object]:

@@ -63,7 +63,7 @@ class Coverage:
 
 @dataclass(frozen=True)
 class Deletion:
-    """`kept_segments` lie only partly in the range, and are still stored."""
+    """`kept_segments` are still stored: they, or their keyframe's run, reach outside the range."""
 
     removed: tuple[Coverage, ...]
     kept_segments: int

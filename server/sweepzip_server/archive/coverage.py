@@ -1,20 +1,13 @@
-"""What a stream holds, and removing it. Keys alone are enough for both."""
+"""What a stream holds. Keys alone are enough to tell."""
 
-import asyncio
-import time
 from collections.abc import Callable, Iterable
 
-from sweepzip.remote.errors import ServiceError
 from sweepzip.v1 import service_pb2 as pb
-from sweepzip_server import logs
 from sweepzip_server.archive.segment import JUMP_NS, Range, Segment
 from sweepzip_server.archive.store import Archive
 
-_log = logs.logger(__name__)
-
 _PAGE_STREAMS = 1000
 _PAGE_SEGMENTS = 100_000
-_MAX_RETENTION_PERIOD_S = 3600.0
 
 
 class Tally:
@@ -74,32 +67,3 @@ async def list_streams(
                 response.streams.append(tally.coverage)
                 scanned += tally.coverage.segments
     return response
-
-
-async def delete(archive: Archive, vehicle: str, sensor: str, times: Range) -> pb.DeleteResponse:
-    response = pb.DeleteResponse()
-    async for stream in archive.streams(vehicle, sensor):
-        tally = Tally(*stream)
-        async for segments in archive.minutes(*stream, times):
-            inside = [segment for segment in segments if segment.within(times)]
-            await archive.remove(inside, "delete")
-            tally.add(inside)
-            response.kept_segments += len(segments) - len(inside)
-        if tally.coverage.segments:
-            response.removed.append(tally.coverage)
-    removed = sum(coverage.segments for coverage in response.removed)
-    _log.info("deleted", vehicle=vehicle, sensor=sensor, segments=removed, **vars(times))
-    return response
-
-
-async def keep_retention(archive: Archive, retention_s: float) -> None:
-    """Remove, for ever, what arrived too long ago. A sensor's clock plays no part."""
-    while True:
-        try:
-            async for stream in archive.streams():
-                async for segments in archive.minutes(*stream, Range()):
-                    if old := [s for s in segments if s.arrived < time.time() - retention_s]:
-                        await archive.remove(old, "retention")
-        except ServiceError:
-            _log.warning("retention will go on in its next round")
-        await asyncio.sleep(min(retention_s / 4, _MAX_RETENTION_PERIOD_S))

@@ -28,6 +28,7 @@ class Recorder:
         self._due = 0.0
         self._timer: asyncio.TimerHandle | None = None
         self._pending: deque[asyncio.Task] = deque()
+        self._stored: Segment | None = None
 
     def keyframe_cause(self, time_ns: int) -> str | None:
         """Why a sweep of this time should be a keyframe: it would open a segment."""
@@ -100,7 +101,10 @@ class Recorder:
         delay_s = first_delay_s = 0.2
         while True:
             try:
+                if self._stored and len(frames) > len(own):
+                    await self._archive.link(self._stored, segment)
                 await self._archive.put(segment, data)
+                self._stored = segment
                 return await self._call.reply(pb.Durable(through_sequence=segment.last))
             except ServiceError as error:
                 if delay_s == first_delay_s:

@@ -3,7 +3,7 @@
     VEHICLE/SENSOR/2025-06-01/1230/EARLIEST_LATEST_RECORDING_FIRST_LAST_COUNT_HASH.mcap
 
 The key describes the segment's own frames, which all lie in that UTC minute. Frames before FIRST
-are a lead-in from the keyframe: an earlier segment owns them.
+are a lead-in from the keyframe: an earlier segment owns them, and has a `Link` to this one.
 """
 
 import hashlib
@@ -26,6 +26,7 @@ JUMP_NS = 2 * 10**9
 _KEY = re.compile(
     rf"({NAME})/({NAME})/[\d-]+/\d+/(-?\d+)_(-?\d+)_({RECORDING})_(\d+)_(\d+)_(\d+)_(\w+)\.mcap"
 )
+_LINK_KEY = re.compile(r"(.+)\.(-?\d+)_(\w+)\.link")
 
 
 def minute_folder(time_ns: int) -> str:
@@ -111,6 +112,30 @@ class Segment:
         if _digest(data) != self.digest:
             raise FileError(f"{self.key} does not match the hash in its name")
         return list(read_frames(io.BytesIO(data)))
+
+
+@dataclass(frozen=True)
+class Link:
+    """An empty object beside a segment, which names a later one that repeats its frames.
+
+    After a clock jump that one may lie in any folder, so `Delete` could not find it otherwise.
+    """
+
+    source: Segment
+    target_earliest_ns: int
+    target_digest: str
+
+    @property
+    def key(self) -> str:
+        stem = self.source.key.removesuffix(".mcap")
+        return f"{stem}.{self.target_earliest_ns}_{self.target_digest}.link"
+
+    @classmethod
+    def parse(cls, key: str, arrived: float) -> Self | None:
+        if not (match := _LINK_KEY.fullmatch(key)):
+            return None
+        source = Segment.parse(f"{match[1]}.mcap", 0, arrived)
+        return cls(source, int(match[2]), match[3]) if source else None
 
 
 def _digest(data: bytes) -> str:

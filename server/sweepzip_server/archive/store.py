@@ -19,7 +19,7 @@ from sweepzip.errors import FileError, OptionError
 from sweepzip.remote.errors import ServiceError
 from sweepzip.remote.names import NAME
 from sweepzip_server import logs, metrics
-from sweepzip_server.archive.segment import MINUTE_NS, Range, Segment, minute_folder
+from sweepzip_server.archive.segment import MINUTE_NS, Link, Range, Segment, minute_folder
 
 _log = logs.logger(__name__)
 
@@ -60,13 +60,19 @@ class Archive:
 
     async def put(self, segment: Segment, data: bytes) -> None:
         """Returns once the segment would survive a power cut."""
-        with _operation("put"):
-            if self._root is None:
-                await self._store.put_async(segment.key, data, use_multipart=False)
-            else:
-                await asyncio.to_thread(self._put_local, self._root, segment.key, data)
+        await self._put(segment.key, data)
         metrics.archive_segments.inc()
         metrics.archive_bytes.inc(len(data))
+
+    async def link(self, source: Segment, target: Segment) -> None:
+        await self._put(Link(source, target.earliest_ns, target.digest).key, b"")
+
+    async def _put(self, key: str, data: bytes) -> None:
+        with _operation("put"):
+            if self._root is None:
+                await self._store.put_async(key, data, use_multipart=False)
+            else:
+                await asyncio.to_thread(self._put_local, self._root, key, data)
 
     def _put_local(self, root: Path, key: str, data: bytes) -> None:
         """obstore never flushes, and a key must not appear before its content is on disk."""
@@ -89,14 +95,16 @@ class Archive:
                 raise FileError(f"{segment.key} has been removed") from None
         return await asyncio.to_thread(segment.unpack, bytes(data))
 
-    async def remove(self, segments: Sequence[Segment], cause: str) -> None:
-        async def remove_one(segment: Segment) -> None:
+    async def remove(self, segments: Sequence[Segment], links: Sequence[Link], cause: str) -> None:
+        async def remove_one(stored: Segment | Link) -> None:
             with suppress(FileNotFoundError):  # Another replica was first.
-                await self._store.delete_async(segment.key)
-                metrics.archive_removed.labels(cause).inc()
+                await self._store.delete_async(stored.key)
+                metrics.archive_removed.labels(cause).inc(isinstance(stored, Segment))
 
-        with _operation("delete"):
-            await asyncio.gather(*map(remove_one, segments))
+        if segments or links:
+            with _operation("delete"):
+                await asyncio.gather(*map(remove_one, segments))
+                await asyncio.gather(*map(remove_one, links))  # Never before their segments.
 
     async def streams(self, vehicle: str = "", sensor: str = "") -> AsyncIterator[tuple[str, str]]:
         """(vehicle, sensor) pairs in order. An empty name matches all."""
@@ -112,15 +120,25 @@ class Archive:
         self, vehicle: str, sensor: str, times: Range
     ) -> AsyncIterator[list[Segment]]:
         """The segments that touch a range: a list for each minute, by first sequence."""
+        async for segments, _ in self.minutes_with_links(vehicle, sensor, times):
+            if segments:
+                yield segments
+
+    async def minutes_with_links(
+        self, vehicle: str, sensor: str, times: Range
+    ) -> AsyncIterator[tuple[list[Segment], list[Link]]]:
         async for folder in self._minute_folders(f"{vehicle}/{sensor}", times):
             with _operation("list"):
                 objects = (await self._store.list_with_delimiter_async(folder))["objects"]
-            found = (
-                Segment.parse(each["path"], each["size"], each["last_modified"].timestamp())
-                for each in objects
-            )
-            if segments := [segment for segment in found if segment and segment.touches(times)]:
-                yield sorted(segments, key=lambda s: (s.first, -s.last, s.digest))
+            segments, links = [], []
+            for each in objects:
+                key, arrived = each["path"], each["last_modified"].timestamp()
+                if segment := Segment.parse(key, each["size"], arrived):
+                    if segment.touches(times):
+                        segments.append(segment)
+                elif (link := Link.parse(key, arrived)) and link.source.touches(times):
+                    links.append(link)
+            yield sorted(segments, key=lambda s: (s.first, -s.last, s.digest)), links
 
     async def _minute_folders(self, stream: str, times: Range) -> AsyncIterator[str]:
         minutes = range(times.start_ns // MINUTE_NS, (times.end_ns - 1) // MINUTE_NS + 1)
