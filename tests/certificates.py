@@ -8,9 +8,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 
-def certify(folder, name, issuer=None):
+def certify(folder, name, issuer=None, subject=None):
     key = ec.generate_private_key(ec.SECP256R1())
-    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
+    subject = x509.Name.from_rfc4514_string(subject or f"CN={name}")
     signer, signer_name = issuer or (key, subject)
     now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
     loopback = x509.IPAddress(ipaddress.ip_address("127.0.0.1"))

@@ -12,7 +12,8 @@ from sweepzip.remote.backlog import Method
 from sweepzip.remote.errors import ServiceError
 from sweepzip.v1 import service_pb2 as pb
 from sweepzip_server import metrics
-from sweepzip_server.status import SequenceError, label, rejection
+from sweepzip_server.buffers import Buffers
+from sweepzip_server.status import SequenceError, label, overloaded, rejection
 
 FLUSH_S = 5.0
 """Time to store what was coded for a call that has broken."""
@@ -34,11 +35,14 @@ class Pipeline(Protocol):
 class Call:
     """`run` outlives the caller for long enough to flush, so it is a task of the server's own."""
 
-    def __init__(self, method: Method, start: pb.Start, max_in_flight: int) -> None:
+    def __init__(
+        self, method: Method, start: pb.Start, max_in_flight: int, buffers: Buffers
+    ) -> None:
         self.method, self.start = method, start
         self.failure: ServiceError | None = None
         self._requests: asyncio.Queue[Any] = asyncio.Queue()
-        self._in_flight = asyncio.Semaphore(max_in_flight)
+        self._max_in_flight, self._in_flight, self._buffers = max_in_flight, 0, buffers
+        self._request_done = asyncio.Event()
         self._replies: asyncio.Queue[Any] = asyncio.Queue()
         self._reply_taken = asyncio.Event()
         self._deadline: asyncio.Timeout | None = None
@@ -65,6 +69,9 @@ class Call:
             self._stop_by = asyncio.get_running_loop().time() + grace_s
             if self._deadline:
                 self._deadline.reschedule(self._stop_by)
+            while not self._requests.empty():
+                self._requests.get_nowait()
+            self._buffers.forget(self)
             self._requests.put_nowait(None)
             self._reply_taken.set()
 
@@ -84,27 +91,37 @@ class Call:
         finally:
             self._over = True
             reading.cancel()
+            self._buffers.forget(self)
             pipeline.close()
             self._replies.put_nowait(None)
             self._reply_taken.set()
 
     async def _read(self, read: Callable[[], Any], first: Any) -> None:
         try:
-            await self._in_flight.acquire()
             request = first or await read()
-            while request is not None:
-                self._requests.put_nowait((request, time.monotonic()))
-                await self._in_flight.acquire()
+            while request is not None and not self.failure:
+                self._queue(request)
+                del request  # Or an idle call would keep its last sweep.
+                while self._in_flight >= self._max_in_flight or not self._buffers.has_room(self):
+                    self._request_done.clear()
+                    await self._request_done.wait()
                 request = await read()
         except Exception:
             error = ServiceError("a request could not be read", StatusCode.INVALID_ARGUMENT)
             self.stop(error, FLUSH_S)
         self._requests.put_nowait(None)
 
+    def _queue(self, request: Any) -> None:
+        size = request.ByteSize()
+        self._in_flight += 1
+        self._requests.put_nowait((request, size, time.monotonic()))
+        if largest := self._buffers.hold(self, size):
+            largest.stop(overloaded("its buffers are used up"), FLUSH_S)
+
     async def _take_all(self, pipeline: Pipeline) -> None:
         lowest = 0
-        while (queued := await self._requests.get()) is not None and not self.failure:
-            request, read_at = queued
+        while (queued := await self._requests.get()) is not None:
+            request, size, read_at = queued
             sequence = request.sequence if request.HasField("sequence") else min(lowest, 2**64 - 1)
             try:
                 if self.method != "Decompress" and request.HasField("start"):
@@ -121,4 +138,7 @@ class Call:
                 metrics.rejects.labels(reason).inc()
                 await self.reply(rejected)
             metrics.reply_seconds.labels(self.method).observe(time.monotonic() - read_at)
-            self._in_flight.release()
+            del queued, request
+            self._in_flight -= 1
+            self._buffers.release(self, size)
+            self._request_done.set()

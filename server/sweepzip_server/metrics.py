@@ -28,6 +28,7 @@ def _histogram(name: str, meaning: str, *labels: str) -> Histogram:
 
 calls = _counter("calls_total", "Finished calls.", "method", "code")
 live_streams = _gauge("live_streams", "Open Compress, Upload and Decompress calls.")
+buffered_bytes = _gauge("buffered_bytes", "Sweeps and frames that were read and are not yet coded.")
 sweeps = _counter("sweeps_total", "Sweeps encoded, checked or decoded for a caller.", "method")
 points = _counter("points_total", "Points of those sweeps.", "method")
 raw_bytes = _counter("raw_bytes_total", "Their size as point records.", "method")

@@ -20,17 +20,19 @@ from sweepzip.remote.names import checked_name, checked_recording, checked_strea
 from sweepzip.v1 import service_pb2 as pb
 from sweepzip.v1.service_pb2_grpc import SweepServiceServicer
 from sweepzip_server import logs, metrics, status
-from sweepzip_server.archive import coverage
+from sweepzip_server.archive import coverage, removal
 from sweepzip_server.archive.retrieval import retrieve
 from sweepzip_server.archive.segment import Range
+from sweepzip_server.buffers import Buffers
 from sweepzip_server.call import FLUSH_S, Call
 from sweepzip_server.node import Node
+from sweepzip_server.settings import MIB
 from sweepzip_server.tokens import Grant, Verifier
 
 _log = logs.logger(__name__)
 
-_OVERLOAD_RETRY_S = 1.0
 _START_TIMEOUT_S = 60.0
+_PEM = "x509_pem_cert"
 
 
 def _moving() -> ServiceError:
@@ -41,18 +43,14 @@ def _rebalancing() -> ServiceError:
     return ServiceError("the server is rebalancing its streams", StatusCode.UNAVAILABLE)
 
 
-def _overloaded(why: str) -> ServiceError:
-    return ServiceError(
-        f"the server is full: {why}", StatusCode.RESOURCE_EXHAUSTED, _OVERLOAD_RETRY_S
-    )
-
-
 class Servicer(SweepServiceServicer):
     def __init__(self, node: Node, verifier: Verifier) -> None:
         self._node, self._verifier = node, verifier
         self._draining = False
         self._streams = self._reads = 0
         self._calls: dict[Call, asyncio.Task] = {}
+        self._buffers = Buffers(node.limits.max_buffered_mib * MIB)
+        metrics.buffered_bytes.set_function(lambda: self._buffers.total_bytes)
         metrics.live_streams.set_function(lambda: self._streams)
         metrics.live_reads.set_function(lambda: self._reads)
 
@@ -106,7 +104,7 @@ class Servicer(SweepServiceServicer):
             sensor = request.sensor and checked_name("the sensor", request.sensor)
             with self._reading():
                 times = _range(request.range)
-                return await coverage.delete(self._node.archive, request.vehicle, sensor, times)
+                return await removal.delete(self._node.archive, request.vehicle, sensor, times)
 
     async def GetServerInfo(self, request: Any, context: ServicerContext) -> Any:
         async with self._handling("GetServerInfo", context):
@@ -118,9 +116,8 @@ class Servicer(SweepServiceServicer):
     ) -> AsyncIterator[Grant]:
         code = StatusCode.CANCELLED
         try:
-            grant = self._verifier.grant(
-                dict(context.invocation_metadata()).get("authorization", "")
-            )
+            authorization = dict(context.invocation_metadata()).get("authorization", "")
+            grant = self._verifier.grant(authorization, *context.auth_context().get(_PEM, ()))
             if self._draining:
                 raise _moving()
             yield grant
@@ -153,7 +150,7 @@ class Servicer(SweepServiceServicer):
     @contextmanager
     def _reading(self) -> Iterator[None]:
         if self._reads >= self._node.limits.max_reads:
-            raise _overloaded(f"{self._reads} reads are open")
+            raise status.overloaded(f"{self._reads} reads are open")
         self._reads += 1
         try:
             yield
@@ -169,7 +166,7 @@ class Servicer(SweepServiceServicer):
             start, first = (pb.Start(), None) if method == "Decompress" else await _opening(read)
             if method != "Decompress":
                 grant.require("write", start.stream.vehicle)
-            call = Call(method, start, self._node.limits.max_in_flight)
+            call = Call(method, start, self._node.limits.max_in_flight, self._buffers)
             running = self._admit(call, read, first)
             deadline = self._limit_life(call, grant)
             self._streams += 1
@@ -204,9 +201,9 @@ class Servicer(SweepServiceServicer):
             raise _moving()
         # A caller's own dead call must not lock it out, though that may keep its slot for a while.
         if self._streams >= node.limits.max_streams * (2 if replaced else 1):
-            raise _overloaded(f"{self._streams} streams are open")
+            raise status.overloaded(f"{self._streams} streams are open")
         if node.pool and node.pool.queued >= node.limits.max_queued:
-            raise _overloaded(f"{node.pool.queued} sweeps wait for a worker")
+            raise status.overloaded(f"{node.pool.queued} sweeps wait for a worker")
         pipeline = node.pipeline(call)
         for other in replaced:
             other.stop(ServiceError("a newer call took over", StatusCode.ABORTED), FLUSH_S)

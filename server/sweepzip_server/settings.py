@@ -64,6 +64,7 @@ class Limits:
     max_run_mib: Annotated[int, _limit("Frames from one keyframe to the next.")] = 256
     max_streams: Annotated[int, _limit("Open calls that send sweeps or frames.", max=10**6)] = 256
     max_in_flight: Annotated[int, _limit("Sweeps of one call not yet coded.", max=10**6)] = 4
+    max_buffered_mib: Annotated[int, _limit("Sweeps of all calls not yet coded.")] = 1024
     max_queued: Annotated[
         int, _limit("Refuse new calls while this many sweeps wait for a worker.", max=10**6)
     ] = 64

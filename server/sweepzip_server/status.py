@@ -13,6 +13,7 @@ from sweepzip.remote.errors import ServiceError
 from sweepzip.v1 import service_pb2 as pb
 
 _MAX_MESSAGE_LENGTH = 600  # A status travels in a trailer, where room is short.
+_OVERLOAD_RETRY_S = 1.0
 
 
 class TooLargeError(SweepzipError):
@@ -41,6 +42,12 @@ _REASONS = (
 def rejection(sequence: int, error: SweepzipError) -> pb.Rejected:
     reason = next(reason for kind, reason in _REASONS if isinstance(error, kind))
     return pb.Rejected(sequence=sequence, reason=reason, message=str(error)[:_MAX_MESSAGE_LENGTH])
+
+
+def overloaded(why: str) -> ServiceError:
+    return ServiceError(
+        f"the server is full: {why}", StatusCode.RESOURCE_EXHAUSTED, _OVERLOAD_RETRY_S
+    )
 
 
 def failure(error: Exception) -> ServiceError:

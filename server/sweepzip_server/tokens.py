@@ -1,6 +1,6 @@
-"""Signed tokens that grant actions on vehicles.
+"""What a caller may do to which vehicles, by its token or else by its certificate.
 
-They are JWTs signed with Ed25519, so a server or gateway holds only a public key and cannot issue
+Tokens are JWTs signed with Ed25519, so a server or gateway holds only a public key and cannot issue
 one. `scope` lists actions, and `vehicles` lists ids or prefixes that end in "*".
 """
 
@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import jwt
+from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from grpc import StatusCode
@@ -30,6 +31,7 @@ class Grant:
     vehicles: Collection[str] = ("*",)
     expires: float = math.inf
     """Seconds since the Unix epoch."""
+    source: str = "the token"
 
     def covers(self, vehicle: str) -> bool:
         return any(
@@ -43,20 +45,20 @@ class Grant:
         if action not in self.actions or (vehicle and not self.covers(vehicle)):
             where = f" on {vehicle!r}" if vehicle else ""
             raise ServiceError(
-                f"the token does not grant {action}{where}", StatusCode.PERMISSION_DENIED
+                f"{self.source} does not grant {action}{where}", StatusCode.PERMISSION_DENIED
             )
 
 
 class Verifier:
-    """Without keys, every caller may do everything."""
+    """With keys, the token decides, and without them the certificate. With neither, all is open."""
 
     def __init__(self, public_keys: Iterable[Path]) -> None:
         self._keys = [_public_key(file) for file in public_keys]
 
-    def grant(self, authorization: str) -> Grant:
-        """No error repeats any part of the token."""
+    def grant(self, authorization: str, certificate: bytes | None = None) -> Grant:
+        """TLS has checked `certificate`, which is PEM. No error repeats any part of the token."""
         if not self._keys:
-            return Grant()
+            return _certified(certificate) if certificate else Grant()
         scheme, _, token = authorization.partition(" ")
         problem = "is not signed by a key that this server trusts"
         if scheme.lower() != "bearer":
@@ -108,6 +110,17 @@ def generate_keys(signing_key: Path) -> Path:
     info = serialization.PublicFormat.SubjectPublicKeyInfo
     public_key.write_bytes(key.public_key().public_bytes(pem, info))
     return public_key
+
+
+def _certified(pem: bytes) -> Grant:
+    """Common names are vehicles, as in a token. Units may name actions; the default is to write."""
+    subject = x509.load_pem_x509_certificate(pem).subject
+    vehicles, units = (
+        [str(attribute.value) for attribute in subject.get_attributes_for_oid(oid)]
+        for oid in (x509.NameOID.COMMON_NAME, x509.NameOID.ORGANIZATIONAL_UNIT_NAME)
+    )
+    actions = [action for action in ACTIONS if action in units] or ["write"]
+    return Grant(actions, vehicles, source=f"the certificate {subject.rfc4514_string()!r}")
 
 
 def _public_key(file: Path) -> Ed25519PublicKey:

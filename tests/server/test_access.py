@@ -18,11 +18,10 @@ from sweepzip_server.settings import Network
 def keys(tmp_path_factory):
     folder = tmp_path_factory.mktemp("keys")
     authority = certify(folder, "ca")
-    (
-        certify(folder, "server", authority),
-        certify(folder, "car", authority),
-        certify(folder, "other"),
-    )
+    certify(folder, "server", authority)
+    certify(folder, "car", authority)
+    certify(folder, "analyst", authority, "CN=ca*,OU=read,OU=Mapping")
+    certify(folder, "other")
     command("keygen", folder / "signing")
     tokens.generate_keys(folder / "unknown")
     return folder
@@ -107,6 +106,29 @@ def test_both_ends_must_show_a_trusted_certificate(connect, keys):
     for tls in (False, Tls(keys / "ca.crt"), stranger, wary):
         with connect("read", "*", tls=tls, retry_s=0) as client:
             assert refusal(client.info) == grpc.StatusCode.UNAVAILABLE
+
+
+def test_without_tokens_a_certificate_grants_only_what_its_subject_names(launch, keys):
+    tls = {"tls_cert": keys / "server.crt", "tls_key": keys / "server.key"}
+    server, drive = launch(**tls, client_ca=keys / "ca.crt"), sweeps(1)
+    car, analyst = (
+        server.client(tls=Tls(keys / "ca.crt", keys / f"{name}.crt", keys / f"{name}.key"))
+        for name in ("car", "analyst")
+    )
+    with car, analyst:
+        list(car.compress(drive, "car"))
+        assert_same(drive, analyst.retrieve("car"))
+        with pytest.raises(ServiceError, match="'CN=car' does not grant write on 'car-2'"):
+            list(car.compress(drive, "car-2"))
+        for action in (
+            car.streams,
+            lambda: list(car.retrieve("car")),
+            lambda: car.delete("car"),
+            lambda: list(analyst.retrieve("van")),
+            lambda: list(analyst.compress(drive, "car")),
+            lambda: analyst.delete("car"),
+        ):
+            assert refusal(action) == grpc.StatusCode.PERMISSION_DENIED
 
 
 def test_commands_and_a_gateway_carry_credentials(guarded, launch, connect, keys, vehicle):

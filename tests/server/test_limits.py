@@ -20,6 +20,7 @@ from sweepzip.wire import sweep_to_proto
 def small(tmp_path_factory):
     limits = {"max_points": 5000, "max_sweep_mib": 1, "max_streams": 4, "max_queued": 2}
     home = tmp_path_factory.mktemp("small")
+    limits["max_buffered_mib"] = 2
     process = Process("serve", home, **limits, history_idle_s=1, segment_age_s=2).start()
     yield process
     process.stop()
@@ -94,6 +95,28 @@ def test_a_long_queue_refuses_new_calls_early_while_health_answers(small, vehicl
                 assert "wait for a worker" in refused.until("failure").message
             assert small.serving()
         assert [len(of_type(pb.Encoded, call.finish())) for call in calls] == [2, 2, 2]
+
+
+def test_all_streams_share_one_bound_on_buffers_and_the_largest_gives_way(small, vehicle):
+    def buffered(at_least):
+        return eventually(lambda: (held := small.metric("buffered_bytes")) >= at_least and held)
+
+    eventually(lambda: small.metric("live_streams") == 0)
+    medium, large = (widened(sweeps(1)[0], size) for size in (6000, 10_000))
+    with ExitStack() as stack:
+        calls = [stack.enter_context(RawCall(small, f"{vehicle}-{i}")) for i in range(3)]
+        for call in calls:
+            call.until("started")
+        with frozen_workers(small):
+            calls[0].send([medium] * 4)
+            buffered(1_200_000)
+            calls[1].send([medium] * 4)
+            assert buffered(1_800_000) < 1_900_000  # Neither reads further ahead.
+            calls[2].send([large])
+            assert "buffers are used up" in calls[0].until("failure").message
+            assert small.metric("buffered_bytes") < 2 << 20
+        assert [len(of_type(pb.Encoded, call.finish())) for call in calls[1:]] == [4, 1]
+    eventually(lambda: small.metric("buffered_bytes") == 0)
 
 
 def test_an_idle_stream_becomes_durable_and_loses_its_history(small, vehicle):
