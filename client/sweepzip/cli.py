@@ -1,11 +1,18 @@
 """The root of the command line. Each package adds its commands through an entry point."""
 
+import logging
 import sys
 from importlib.metadata import entry_points
 
 import typer
 
 from sweepzip.errors import SweepzipError
+from sweepzip.text import printable
+
+
+class _Printable(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return printable(record.message)
 
 
 def main() -> None:
@@ -21,8 +28,11 @@ def main() -> None:
         for flag in subcommand.params:
             if flag.param_type_name == "option":
                 flag.envvar = "SWEEPZIP_" + flag.opts[0].lstrip("-").replace("-", "_").upper()
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Printable())
+    logging.basicConfig(handlers=[handler])
     try:
         command()
     except (SweepzipError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {printable(str(error))}", file=sys.stderr)
         sys.exit(1)

@@ -78,6 +78,11 @@ def test_serve_refuses_bad_settings_from_the_environment(server, tmp_path, varia
     assert cause in command("serve", code=1, cwd=tmp_path, **variables).stderr
 
 
+def test_a_files_name_cannot_steer_the_terminal(tmp_path):
+    (tmp_path / "\x1b[2J.pcd").write_text("nonsense")
+    assert "\\x1b[2J.pcd: not a PCD file" in command("inspect", tmp_path, code=1).stderr
+
+
 def test_help_loads_nothing_heavy():
     script = (
         "import atexit, sys; from sweepzip.cli import main\n"

@@ -4,9 +4,15 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
+
+from sweepzip.errors import OptionError
+
+if TYPE_CHECKING:
+    from sweepzip.remote.connection import Endpoint
 
 _CODEC = "Codec"
 
@@ -38,6 +44,14 @@ KeyframeInterval = Annotated[
 ]
 Device = Annotated[str, Option(help="auto, cpu or cuda.", rich_help_panel=_CODEC)]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Force = Annotated[bool, Option("--force", help="Overwrite the output.")]
+Topic = Annotated[str | None, Option(help="The topic or subfolder, if the input has several.")]
+Fields = Annotated[
+    str | None,
+    Option(
+        metavar="LIST", help="The columns of .bin files and plain arrays, as in x,y,z,ring:uint16."
+    ),
+]
 
 
 def grouped_option(panel: str) -> Callable[..., Any]:
@@ -84,3 +98,34 @@ class Codec:
     model: Model = None
     layout: Layout = "auto"
     keyframe_interval: KeyframeInterval = 10
+
+
+_server = grouped_option("Server")
+
+
+@dataclasses.dataclass(frozen=True)
+class Server:
+    server: Annotated[str, _server("A server or a gateway.", "HOST:PORT")] = "localhost:50051"
+    token: Annotated[
+        str | None, _server("An access token. The variable keeps it out of process lists.")
+    ] = None
+    token_file: Annotated[Path | None, _server("A file with the token, read for each call.")] = None
+    tls: Annotated[
+        bool | None, _server("Encrypt the connection.", show_default="on, except to loopback")
+    ] = None
+    ca: Annotated[Path | None, _server("Trust this authority.", "PEM")] = None
+    cert: Annotated[Path | None, _server("A client certificate, for mutual TLS.", "PEM")] = None
+    key: Annotated[Path | None, _server("The key of --cert.", "PEM")] = None
+    retry_s: Annotated[float, _server("Give up after failing for this long.", min=0)] = 120
+
+    def endpoint(self) -> "Endpoint":
+        from sweepzip.remote.connection import Endpoint, Tls
+
+        files = self.ca or self.cert or self.key
+        if files and self.tls is False:
+            raise OptionError("certificates were given, but TLS was turned off")
+        if self.token and self.token_file:
+            raise OptionError("give a token or a token file, not both")
+        token = self.token_file.read_text if self.token_file else self.token
+        tls = Tls(self.ca, self.cert, self.key) if files else self.tls
+        return Endpoint(self.server, token, tls, self.retry_s)

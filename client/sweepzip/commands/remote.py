@@ -3,61 +3,27 @@
 import json
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
-from sweepzip.commands.flags import Codec, Json, grouped_option, with_groups
+from sweepzip.commands.flags import Codec, Fields, Force, Json, Server, Topic, with_groups
 from sweepzip.errors import OptionError
 
 if TYPE_CHECKING:
     from sweepzip import Client
-    from sweepzip.remote.connection import Endpoint
     from sweepzip.remote.results import Coverage
 
 app = typer.Typer()
 
-_server = grouped_option("Server")
 _TIME = "ISO 8601 (UTC unless it says otherwise) or nanoseconds."
 
 Vehicle = Annotated[str, Option(metavar="ID", help="The vehicle.")]
 Start = Annotated[str | None, Option(metavar="TIME", help=f"Inclusive. {_TIME}")]
 End = Annotated[str | None, Option(metavar="TIME", help=f"Exclusive. {_TIME}")]
-Topic = Annotated[str | None, Option(help="The topic or subfolder, if the input has several.")]
-Columns = Annotated[
-    str | None, Option(metavar="LIST", help="The columns of .bin files, as in x,y,z,intensity.")
-]
-
-
-@dataclass(frozen=True)
-class Server:
-    server: Annotated[str, _server("A server or a gateway.", "HOST:PORT")] = "localhost:50051"
-    token: Annotated[
-        str | None, _server("An access token. The variable keeps it out of process lists.")
-    ] = None
-    token_file: Annotated[Path | None, _server("A file with the token, read for each call.")] = None
-    tls: Annotated[
-        bool | None, _server("Encrypt the connection.", show_default="on, except to loopback")
-    ] = None
-    ca: Annotated[Path | None, _server("Trust this authority.", "PEM")] = None
-    cert: Annotated[Path | None, _server("A client certificate, for mutual TLS.", "PEM")] = None
-    key: Annotated[Path | None, _server("The key of --cert.", "PEM")] = None
-    retry_s: Annotated[float, _server("Give up after failing for this long.", min=0)] = 120
-
-    def endpoint(self) -> "Endpoint":
-        from sweepzip.remote.connection import Endpoint, Tls
-
-        files = self.ca or self.cert or self.key
-        if files and self.tls is False:
-            raise OptionError("certificates were given, but TLS was turned off")
-        if self.token and self.token_file:
-            raise OptionError("give a token or a token file, not both")
-        token = self.token_file.read_text if self.token_file else self.token
-        tls = Tls(self.ca, self.cert, self.key) if files else self.tls
-        return Endpoint(self.server, token, tls, self.retry_s)
 
 
 def _client(server: Server) -> "Client":
@@ -78,7 +44,7 @@ def upload(
     server: Server,
     sensor: Annotated[str, Option(metavar="NAME", help="The sensor.")] = "lidar",
     topic: Topic = None,
-    fields: Columns = None,
+    fields: Fields = None,
     as_json: Json = False,
 ) -> None:
     """Send sweeps to a server's archive, and end once all are durable. It is safe to repeat."""
@@ -116,7 +82,7 @@ def fetch(
         bool, Option("--frames", help="Write the frames undecoded, as a compressed .mcap file.")
     ] = False,
     preview: Annotated[bool, Option("--preview", help="Coarse positions of keyframes.")] = False,
-    force: Annotated[bool, Option("--force", help="Overwrite the output.")] = False,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Write a time range of a stream to files, and report its gaps."""

@@ -8,17 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sweepzip.commands import flags
+from sweepzip.commands.flags import Fields, Json
+from sweepzip.text import printable
 
 if TYPE_CHECKING:
     from sweepzip.formats.contents import Contents, Stream
 
 app = typer.Typer()
-
-Fields = Annotated[
-    str | None,
-    typer.Option(help="The columns of .bin files and plain arrays, as in x,y,z,ring:uint16."),
-]
 
 
 @app.command()
@@ -27,7 +23,7 @@ def inspect(
         Path, typer.Argument(help="A compressed file, a folder of segments, or any input.")
     ],
     fields: Fields = None,
-    as_json: flags.Json = False,
+    as_json: Json = False,
 ) -> None:
     """Show a file's streams, time range, fidelity, model, layout and bytes for each field."""
     from sweepzip.formats.contents import contents_of
@@ -69,7 +65,7 @@ def _stream_rows(stream: "Stream") -> Iterator[tuple[str, str]]:
         yield "model", _counted(stream.models)
         yield "layout", _counted(stream.layouts)
     rest = max(stream.bytes - stream.bytes_by_field.total(), 0)
-    sizes = [(_printable(name), size) for name, size in stream.bytes_by_field.items()]
+    sizes = [(printable(name), size) for name, size in stream.bytes_by_field.items()]
     sizes += [("(headers)" if stream.layouts else "(padding)", rest), ("(total)", stream.bytes)]
     width = max(len(name) for name, _ in sizes)
     for row, (name, size) in enumerate(sizes):
@@ -79,9 +75,5 @@ def _stream_rows(stream: "Stream") -> Iterator[tuple[str, str]]:
 
 def _counted(counts: Counter[str]) -> str:
     if len(counts) == 1:
-        return _printable(next(iter(counts)))
-    return ", ".join(f"{_printable(name)} ({count:,})" for name, count in counts.most_common())
-
-
-def _printable(name: str) -> str:
-    return name if name.isprintable() else repr(name)
+        return printable(next(iter(counts)))
+    return ", ".join(f"{printable(name)} ({count:,})" for name, count in counts.most_common())

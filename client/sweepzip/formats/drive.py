@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from sweepzip.errors import FileError
+from sweepzip.pose import pose_of
 
 NOMINAL_PERIOD_NS = 100_000_000
 _EARTH_RADIUS_M = 6378137.0
@@ -156,11 +157,4 @@ def _imu_pose(fix: np.ndarray, origin: np.ndarray) -> np.ndarray:
         north = np.log(np.tan(np.radians(90 + latitude) / 2))
         return np.array([scale * np.radians(longitude), scale * north, altitude])
 
-    pose = np.eye(4)
-    for (a, b), angle in zip(((1, 2), (2, 0), (0, 1)), fix[3:], strict=True):
-        turn = np.eye(4)
-        turn[[a, b], [a, b]] = np.cos(angle)
-        turn[b, a], turn[a, b] = np.sin(angle), -np.sin(angle)
-        pose = turn @ pose
-    pose[:3, 3] = mercator(*fix[:3]) - mercator(*origin[:3])
-    return pose
+    return pose_of(mercator(*fix[:3]) - mercator(*origin[:3]), fix[3:])

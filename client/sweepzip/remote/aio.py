@@ -148,12 +148,9 @@ class AsyncClient:
             stream=checked_stream(vehicle, sensor),
             range=time_range(start, end),
             form=pb.FORM_PREVIEWS if preview else pb.FORM_SWEEPS,
-            fields=[fields]
-            if isinstance(fields, str)
-            else None
-            if fields is None
-            else ["x", *fields],
         )
+        if fields is not None:  # With "x", an empty list keeps positions alone, and not all.
+            request.fields.extend(["x", *([fields] if isinstance(fields, str) else fields)])
         return _mapped(self._retrieve(request, on_gap), lambda item: sweep_from_proto(item.sweep))
 
     def retrieve_frames(

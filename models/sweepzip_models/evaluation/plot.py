@@ -12,7 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.transforms import offset_copy
 
-from sweepzip_models.evaluation.results import Report, Row, printable
+from sweepzip.text import printable
+from sweepzip_models.evaluation.results import Report, Row
 
 _INK, _FAINT, _RULE = "#1f2933", "#66727f", "#e4e8ec"
 _MODEL_COLOURS = ("#1467d2", "#e0481f", "#0f9670", "#9146c8", "#c98a00")

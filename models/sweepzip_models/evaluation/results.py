@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from sweepzip.options import Fidelity
+from sweepzip.text import printable
 from sweepzip_models.evaluation.downstream import Effect
 
 
@@ -64,8 +65,3 @@ class Report:
             return {key: None if value == math.inf else value for key, value in pairs}
 
         return json.dumps(asdict(self, dict_factory=finite), allow_nan=False)
-
-
-def printable(text: str) -> str:
-    """Names come from files, and must not steer a terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

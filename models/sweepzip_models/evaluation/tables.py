@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from sweepzip.text import printable
 from sweepzip_models.evaluation.downstream import Drift, Effect
-from sweepzip_models.evaluation.results import Report, Row, printable
+from sweepzip_models.evaluation.results import Report, Row
 
 Line = list[str]
 

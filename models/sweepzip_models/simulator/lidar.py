@@ -5,6 +5,8 @@ from typing import Literal
 
 import numpy as np
 
+from sweepzip.pose import pose_of
+
 PERIOD_NS = 100_000_000
 FIELD_TYPES = {
     "intensity": "<f4",  # 0 to 0.99 in steps of 0.01.
@@ -115,11 +117,4 @@ def _rosette(turns: np.ndarray, beam: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 def rigid(x: float, y: float, z: float, roll: float, pitch: float, yaw: float) -> np.ndarray:
     """The (4, 4) transform of a position in metres and angles in degrees."""
-    matrix = np.eye(4)
-    for (first, second), angle in zip([(1, 2), (2, 0), (0, 1)], (roll, pitch, yaw), strict=True):
-        turn, radians = np.eye(4), np.radians(angle)
-        turn[first, first] = turn[second, second] = np.cos(radians)
-        turn[first, second], turn[second, first] = -np.sin(radians), np.sin(radians)
-        matrix = turn @ matrix
-    matrix[:3, 3] = x, y, z
-    return matrix
+    return pose_of((x, y, z), np.radians([roll, pitch, yaw]))

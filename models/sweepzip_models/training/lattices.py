@@ -1,6 +1,5 @@
 """Octrees to learn from. Each lies on a lattice of its own, so a few sweeps give many trees."""
 
-import itertools
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -53,7 +52,7 @@ def lessons(clips: list[Clip], depths: Sequence[int], rng: np.random.Generator) 
     sweeps = [(clip, index) for clip in clips for index in range(len(clip))]
     kinds = Counter(sensor_kind(clip[index]) for clip, index in sweeps)
     rarest = min(kinds.values())
-    for _ in itertools.count():
+    while True:
         for clip, index in (sweeps[pick] for pick in rng.permutation(len(sweeps))):
             orders = [_matching(clip, index, way) for way in rng.permutation([-1, 1])]
             order = max(orders, key=len)

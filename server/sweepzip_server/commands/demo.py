@@ -10,8 +10,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from sweepzip.commands.flags import Codec, Device, Json, with_groups
-from sweepzip.commands.remote import Columns, Topic
+from sweepzip.commands.flags import Codec, Device, Fields, Json, Topic, with_groups
 
 app = typer.Typer()
 
@@ -30,7 +29,7 @@ def demo(
     ] = None,
     seed: Annotated[int, Option(min=0, help="Of the simulated drive.")] = 0,
     topic: Topic = None,
-    fields: Columns = None,
+    fields: Fields = None,
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:

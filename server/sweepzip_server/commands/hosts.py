@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
+from sweepzip.commands.flags import Server as Upstream
 from sweepzip.commands.flags import grouped_option, with_groups
-from sweepzip.commands.remote import Server as Upstream
 from sweepzip_server.settings import MIB, Limits, Network, Workers, seconds
 
 if TYPE_CHECKING:

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from sweepzip.commands.flags import Codec, Json, with_groups
-from sweepzip.commands.remote import Columns, Server, Topic
+from sweepzip.commands.flags import Codec, Fields, Json, Server, Topic, with_groups
 from sweepzip.errors import OptionError
 from sweepzip_server.settings import Load
 
@@ -41,7 +40,7 @@ def loadtest(
         Option(min=100, max=1 << 20, help="In a simulated sweep.", show_default="120000"),
     ] = None,
     topic: Topic = None,
-    fields: Columns = None,
+    fields: Fields = None,
     as_json: Json = False,
 ) -> None:
     """Stream from many vehicles for a fixed time, and report throughput and latency."""
