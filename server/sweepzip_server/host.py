@@ -17,6 +17,7 @@ from sweepzip.remote.connection import PING_INTERVAL_MS, is_loopback, read_pem, 
 from sweepzip.remote.transfer import MESSAGE_SLACK
 from sweepzip.v1 import service_pb2, service_pb2_grpc
 from sweepzip_server import logs
+from sweepzip_server.admission import Admission
 from sweepzip_server.monitor import Monitor
 from sweepzip_server.node import Node, Server
 from sweepzip_server.servicer import Servicer
@@ -70,7 +71,7 @@ class Host:
     def __init__(self, network: Network, make_node: Callable[[], Node]) -> None:
         tls, verifier = credentials(network), Verifier(network.token_key or ())
         self._network, self._node = network, make_node()
-        self._servicer = Servicer(self._node, verifier)
+        self._admission = Admission(self._node)
         self._health = health.aio.HealthServicer()
         self._serving = False
         self._updates: set[asyncio.Task] = set()
@@ -80,7 +81,8 @@ class Host:
             # An aged connection keeps its open calls, but the next call needs a new one.
             options.append(("grpc.max_connection_age_ms", math.ceil(_CONNECTION_AGE_MS * age_s)))
         self._server = server = grpc.aio.server(options=options)
-        service_pb2_grpc.add_SweepServiceServicer_to_server(self._servicer, server)
+        servicer = Servicer(self._node, verifier, self._admission)
+        service_pb2_grpc.add_SweepServiceServicer_to_server(servicer, server)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
         services = (SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME)
         reflection.enable_server_reflection(services, server)
@@ -112,7 +114,7 @@ class Host:
         self._serving = False
         _log.info("draining")
         await self._health.enter_graceful_shutdown()
-        await self._servicer.drain()
+        await self._admission.drain()
         await self._server.stop(_LAST_REPLIES_S)
         await self._node.stop()
         _log.info("stopped")

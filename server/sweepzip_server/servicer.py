@@ -1,12 +1,11 @@
-"""The gRPC face of a node: who may call, how many at once, and how a call ends."""
+"""The gRPC face of a node: checked requests in, replies and status codes out."""
 
 import asyncio
 import math
-import random
 import time
 import uuid
-from collections.abc import AsyncIterator, Iterator
-from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
 
 import grpc
@@ -15,18 +14,16 @@ from grpc.aio import ServicerContext
 
 from sweepzip.errors import OptionError, SweepzipError
 from sweepzip.remote.backlog import Method
-from sweepzip.remote.errors import RETRY_TRAILER, ServiceError
+from sweepzip.remote.errors import RETRY_TRAILER
 from sweepzip.remote.names import checked_name, checked_recording, checked_stream
 from sweepzip.v1 import service_pb2 as pb
 from sweepzip.v1.service_pb2_grpc import SweepServiceServicer
 from sweepzip_server import logs, metrics, status
+from sweepzip_server.admission import Admission
 from sweepzip_server.archive import coverage, removal
 from sweepzip_server.archive.retrieval import retrieve
 from sweepzip_server.archive.segment import Range
-from sweepzip_server.buffers import Buffers
-from sweepzip_server.call import FLUSH_S, Call
 from sweepzip_server.node import Node
-from sweepzip_server.settings import MIB
 from sweepzip_server.tokens import Grant, Verifier
 
 _log = logs.logger(__name__)
@@ -35,31 +32,9 @@ _START_TIMEOUT_S = 60.0
 _PEM = "x509_pem_cert"
 
 
-def _moving() -> ServiceError:
-    return ServiceError("the server is shutting down", StatusCode.UNAVAILABLE)
-
-
-def _rebalancing() -> ServiceError:
-    return ServiceError("the server is rebalancing its streams", StatusCode.UNAVAILABLE)
-
-
 class Servicer(SweepServiceServicer):
-    def __init__(self, node: Node, verifier: Verifier) -> None:
-        self._node, self._verifier = node, verifier
-        self._draining = False
-        self._streams = self._reads = 0
-        self._calls: dict[Call, asyncio.Task] = {}
-        self._buffers = Buffers(node.limits.max_buffered_mib * MIB)
-        metrics.buffered_bytes.set_function(lambda: self._buffers.total_bytes)
-        metrics.live_streams.set_function(lambda: self._streams)
-        metrics.live_reads.set_function(lambda: self._reads)
-
-    async def drain(self) -> None:
-        """Refuse new calls, and end the open ones once they have flushed."""
-        self._draining = True
-        for call in self._calls:
-            call.stop(_moving(), self._node.limits.drain_s)
-        await asyncio.gather(*self._calls.values(), return_exceptions=True)
+    def __init__(self, node: Node, verifier: Verifier, admission: Admission) -> None:
+        self._node, self._verifier, self._admission = node, verifier, admission
 
     async def Compress(self, requests: Any, context: ServicerContext) -> None:
         await self._converse("Compress", context)
@@ -76,14 +51,13 @@ class Servicer(SweepServiceServicer):
             grant.require("read", vehicle)
             archive, pool, began = self._node.archive, self._node.pool, time.monotonic()
             assert pool is not None
-            with self._reading():
+            with self._admission.read():
                 responses = retrieve(archive, pool, request, _range(request.range))
                 async with aclosing(responses):
                     async for response in responses:
-                        if self._draining:
-                            raise _moving()
+                        self._admission.check_open()
                         if time.time() >= grant.expires:
-                            raise _expired()
+                            raise status.token_expired()
                         _count_retrieved(request, response, began)
                         began = math.nan
                         await context.write(response)
@@ -94,7 +68,7 @@ class Servicer(SweepServiceServicer):
                 if name:
                     checked_name(what, name)
             grant.require("read", request.vehicle)
-            with self._reading():
+            with self._admission.read():
                 times = _range(request.range)
                 return await coverage.list_streams(self._node.archive, request, times, grant.covers)
 
@@ -102,7 +76,7 @@ class Servicer(SweepServiceServicer):
         async with self._handling("Delete", context) as grant:
             grant.require("delete", checked_name("the vehicle id", request.vehicle))
             sensor = request.sensor and checked_name("the sensor", request.sensor)
-            with self._reading():
+            with self._admission.read():
                 times = _range(request.range)
                 return await removal.delete(self._node.archive, request.vehicle, sensor, times)
 
@@ -118,8 +92,7 @@ class Servicer(SweepServiceServicer):
         try:
             authorization = dict(context.invocation_metadata()).get("authorization", "")
             grant = self._verifier.grant(authorization, *context.auth_context().get(_PEM, ()))
-            if self._draining:
-                raise _moving()
+            self._admission.check_open()
             yield grant
             code = StatusCode.OK
         except Exception as error:
@@ -147,16 +120,6 @@ class Servicer(SweepServiceServicer):
         finally:
             metrics.calls.labels(method, code.name).inc()
 
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        if self._reads >= self._node.limits.max_reads:
-            raise status.overloaded(f"{self._reads} reads are open")
-        self._reads += 1
-        try:
-            yield
-        finally:
-            self._reads -= 1
-
     async def _converse(self, method: Method, context: ServicerContext) -> None:
         async def read() -> Any:
             return None if (request := await context.read()) is grpc.aio.EOF else request
@@ -166,59 +129,12 @@ class Servicer(SweepServiceServicer):
             start, first = (pb.Start(), None) if method == "Decompress" else await _opening(read)
             if method != "Decompress":
                 grant.require("write", start.stream.vehicle)
-            call = Call(method, start, self._node.limits.max_in_flight, self._buffers)
-            running = self._admit(call, read, first)
-            deadline = self._limit_life(call, grant)
-            self._streams += 1
-            try:
+            with self._admission.stream(method, start, grant, read, first) as (call, running):
                 async for reply in call.replies():
                     await context.write(response_type(**{type(reply).__name__.lower(): reply}))
                 await running
                 if call.failure:
                     raise call.failure
-            finally:
-                self._streams -= 1
-                deadline.cancel()
-                call.stop(ServiceError("the caller left", StatusCode.CANCELLED), FLUSH_S)
-
-    def _limit_life(self, call: Call, grant: Grant) -> asyncio.TimerHandle:
-        life_s, why = min(grant.expires - time.time(), 1e9), _expired()
-        if rebalance_s := self._node.limits.rebalance_s:
-            rebalance_s *= random.uniform(0.75, 1.25)  # Or a fleet would move all at once.
-            if rebalance_s < life_s:
-                life_s, why = rebalance_s, _rebalancing()
-        return asyncio.get_running_loop().call_later(life_s, call.stop, why, FLUSH_S)
-
-    def _admit(self, call: Call, read: Any, first: Any) -> asyncio.Task:
-        node, start = self._node, call.start
-        replaced = [
-            other
-            for other in self._calls
-            if start.recording_id
-            and (other.start.stream, other.start.recording_id) == (start.stream, start.recording_id)
-        ]
-        if self._draining:
-            raise _moving()
-        # A caller's own dead call must not lock it out, though that may keep its slot for a while.
-        if self._streams >= node.limits.max_streams * (2 if replaced else 1):
-            raise status.overloaded(f"{self._streams} streams are open")
-        if node.pool and node.pool.queued >= node.limits.max_queued:
-            raise status.overloaded(f"{node.pool.queued} sweeps wait for a worker")
-        pipeline = node.pipeline(call)
-        for other in replaced:
-            other.stop(ServiceError("a newer call took over", StatusCode.ABORTED), FLUSH_S)
-        stream = start.stream
-        _log.info(
-            "stream opened",
-            method=call.method,
-            vehicle=stream.vehicle,
-            sensor=stream.sensor,
-            recording=start.recording_id,
-        )
-        started = pb.Started(recording_id=start.recording_id, limits=node.limits_for(call))
-        self._calls[call] = running = asyncio.create_task(call.run(pipeline, read, first, started))
-        running.add_done_callback(lambda _: self._calls.pop(call))
-        return running
 
 
 async def _opening(read: Any) -> tuple[pb.Start, Any]:
@@ -237,11 +153,6 @@ async def _opening(read: Any) -> tuple[pb.Start, Any]:
     request.ClearField("start")
     holds_item = any(field.name in ("sweep", "frame") for field, _ in request.ListFields())
     return start, request if holds_item else None
-
-
-def _expired() -> ServiceError:
-    """Not UNAUTHENTICATED: a caller with a newer token should call again."""
-    return ServiceError("the token expired during the call", StatusCode.UNAVAILABLE)
 
 
 def _caller_left(error: Exception) -> bool:

@@ -50,6 +50,11 @@ def overloaded(why: str) -> ServiceError:
     )
 
 
+def token_expired() -> ServiceError:
+    """Not UNAUTHENTICATED: a caller with a newer token should call again."""
+    return ServiceError("the token expired during the call", StatusCode.UNAVAILABLE)
+
+
 def failure(error: Exception) -> ServiceError:
     """What a caller is told. The text of an unexpected error stays in the log."""
     message = str(error)[:_MAX_MESSAGE_LENGTH]
