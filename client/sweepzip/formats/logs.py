@@ -10,6 +10,7 @@ from typing import TypeVar
 from sweepzip.errors import FileError
 from sweepzip.formats.items import Cloud, Coded, CutFileError, Item, Message, Part, Record, Topic
 from sweepzip.formats.registry import module_of, naming
+from sweepzip.formats.zstd_log import compressed, expanded
 from sweepzip.framefile import FRAME_TYPE
 
 T = TypeVar("T")
@@ -24,12 +25,12 @@ def holds_clouds(topic: Topic) -> bool:
 
 def survey(path: Path, format: str) -> Counter[Topic]:
     """The number of messages on each topic: from the index, or by reading a file without one."""
-    with naming(path):
-        counts: Counter[Topic] | None = module_of(format).survey(path)
+    with naming(path), expanded(path, format) as plain:
+        counts: Counter[Topic] | None = module_of(format).survey(plain)
         if counts is None:
             counts = Counter()
             with suppress(CutFileError):
-                for record in module_of(format).records(path):
+                for record in module_of(format).records(plain):
                     if isinstance(record, Message):
                         counts[record.topic] += 1
         if any(topic.type == FRAME_TYPE for topic in counts):
@@ -52,9 +53,9 @@ def items(path: Path, name: str, format: str, streams: Collection[str]) -> Itera
     from sweepzip.formats.cloud_message import unpack
 
     module = module_of(format)
-    with naming(path):
-        yield Part(name, format, module.describe(path))
-        for record in salvage(path, module.records(path)):
+    with naming(path), expanded(path, format) as plain:
+        yield Part(name, format, module.describe(plain))
+        for record in salvage(path, module.records(plain)):
             cloud = None
             if isinstance(record, Message):
                 topic = record.topic
@@ -68,4 +69,5 @@ def save(path: Path, part: Part, content: Iterable[Record | Cloud]) -> None:
     from sweepzip.formats.cloud_message import pack
 
     records = (pack(item) if isinstance(item, Cloud) else item for item in content)
-    module_of(part.format).save(path, part.facts, records)
+    with compressed(path, part.format) as plain:
+        module_of(part.format).save(plain, part.facts, records)

@@ -26,8 +26,8 @@ LOG_FORMATS = {
     "mcap": "mcap_log",
     "bag": "ros1_bag",
     "db3": "ros2_db3",
-    "mcap.zstd": "zstd_log",
-    "db3.zstd": "zstd_log",
+    "mcap.zstd": "mcap_log",
+    "db3.zstd": "ros2_db3",
 }
 FORMATS = POINT_FORMATS | LOG_FORMATS
 
