@@ -73,6 +73,7 @@ def test_files_are_read_as_people_save_them(tmp_path, name, content):
     [
         ("a.pcd", PCD.format("binary").encode() + bytes(23), "need 24 bytes"),
         ("a.pcd", PCD.format("ascii").encode() + b"1 2 3\n", "declares 2 points"),
+        ("a.pcd", PCD.format("ascii").encode() + b"1 2 3\n4 5 1.#QNAN\n", "1.#QNAN"),
         ("a.pcd", PCD.format("ascii").replace("x y z", "x y w").encode(), "needs x, y and z"),
         (
             "a.ply",
@@ -117,6 +118,19 @@ def test_kitti_poses_are_moved_from_the_camera_to_the_lidar(tmp_path):
     (tmp_path / "poses.txt").write_text("1 0 0 0 0 1 0 0 0 0 1 0\n1 0 0 0 0 1 0 0 0 0 1 2\n")
     [sweep] = read(tmp_path / "velodyne")
     assert (sweep.time_ns, sweep.pose[:3, 3].tolist()) == (150_000_000, [2, 0, 0])
+
+
+def test_blank_lines_after_the_poses_change_nothing_and_a_missing_time_is_told(tmp_path, caplog):
+    for name in "ab":
+        columns().tofile(tmp_path / f"{name}.bin")
+    (tmp_path / "calib.txt").write_text("Tr: 1 0 0 0 0 1 0 0 0 0 1 0\n")
+    (tmp_path / "poses.txt").write_text("1 0 0 3 0 1 0 0 0 0 1 0\n1 0 0 4 0 1 0 0 0 0 1 0\n \n\n")
+    (tmp_path / "times.txt").write_text("7\n8\n\n")
+    assert [(s.time_ns // 10**9, s.pose[0, 3]) for s in read(tmp_path)] == [(7, 3), (8, 4)]
+    assert not caplog.text
+    (tmp_path / "times.txt").write_text("7\n")
+    list(read(tmp_path))
+    assert caplog.text.count("has no time for") == 1
 
 
 def test_a_failed_write_leaves_nothing_and_force_is_needed_to_overwrite(tmp_path):

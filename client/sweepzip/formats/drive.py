@@ -1,5 +1,6 @@
 """The times and poses of a folder's sweeps, from KITTI's files beside them or from their names."""
 
+import logging
 import re
 from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
@@ -17,6 +18,8 @@ _STAMP_IN_NAME = re.compile(r"(?<![\d.])(\d{10}\.\d+|\d{18,19}|\d{16}|\d{13})(?!
 
 T = TypeVar("T")
 
+log = logging.getLogger(__name__)
+
 
 class Drive:
     """`files` are all sweep files of one folder, in order."""
@@ -25,7 +28,9 @@ class Drive:
         self._files = files
         folder = files[0].absolute().parent
         homes = [folder, folder.parent] if folder.name in ("velodyne", "data") else [folder]
-        self._times = _times(homes)
+        lists = (home / name for home in homes for name in ("times.txt", "timestamps.txt"))
+        self._times_file = _first_file(lists)
+        self._times = _rows(self._times_file, _from_stamp) if self._times_file else []
         self._poses = _odometry_poses(homes)
         self._oxts = folder.parent.parent / "oxts" / "data"
         self._lidar_to_imu = _lidar_to_imu(folder) if self._oxts.is_dir() else None
@@ -37,6 +42,12 @@ class Drive:
         stamp = _STAMP_IN_NAME.search(self._files[index].name)
         if stamp and (named_ns := _from_stamp(stamp[0])) < 1 << 63:
             return named_ns
+        if self._times_file:
+            log.warning(
+                "%s has no time for %s; sweeps without one are placed 100 ms apart, from 0",
+                *(self._times_file, self._files[index].name),
+            )
+            self._times_file = None  # Once is enough.
         return index * NOMINAL_PERIOD_NS
 
     def pose(self, index: int) -> np.ndarray | None:
@@ -54,7 +65,8 @@ class Drive:
     def _row(self, rows: Sequence[T | None], index: int) -> T | None:
         """KITTI numbers its files by row, and a folder may hold only some of them."""
         number = self._files[index].name.partition(".")[0]
-        if len(rows) != len(self._files):
+        count = len(self._files)
+        if len(rows) < count or len(rows) - _blanks_at_end(rows) > count:
             index = int(number) if number.isdecimal() else len(rows)
         return rows[index] if index < len(rows) else None
 
@@ -70,6 +82,10 @@ def append_to_drive(folder: Path, index: int, time_ns: int, pose: np.ndarray | N
     if poses.exists():
         with poses.open("a") as file:
             print(*(() if pose is None else pose[:3].ravel().tolist()), file=file)
+
+
+def _blanks_at_end(rows: Sequence[object]) -> int:
+    return next((n for n, row in enumerate(reversed(rows)) if row is not None), len(rows))
 
 
 def _first_file(paths: Iterable[Path]) -> Path | None:
@@ -97,14 +113,6 @@ def _from_stamp(text: str) -> int:
         return int(np.datetime64(text, "ns").astype(np.int64))
     exponent = {13: 6, 16: 3, 18: 0, 19: 0}.get(len(text), 9) if text.isdecimal() else 9
     return round(Decimal(text).scaleb(exponent))
-
-
-def _times(homes: list[Path]) -> list[int | None]:
-    path = _first_file(home / name for home in homes for name in ("times.txt", "timestamps.txt"))
-    times = _rows(path, _from_stamp) if path else []
-    while times and times[-1] is None:
-        times.pop()
-    return times
 
 
 def _transform(text: str) -> np.ndarray:

@@ -83,8 +83,12 @@ def parse_text(data: bytes, dtype: np.dtype, count: int) -> np.ndarray:
     # Many writers print integers as 7.0, and float64 holds every integer of up to 32 bits.
     wide = [(k, v.base if v.base.itemsize == 8 else "f8", v.shape) for k, v in fields.items()]
     data = data.strip(b"\0 \t\r\n")
-    try:
-        points = np.loadtxt(io.BytesIO(data), wide, ndmin=1) if data else np.zeros(0, wide)
+    try:  # Without comments, or Windows' 1.#QNAN would be read as 1.
+        points = (
+            np.loadtxt(io.BytesIO(data), wide, comments=None, ndmin=1)
+            if data
+            else np.zeros(0, wide)
+        )
     except ValueError as error:
         cause = str(error).partition("; use")[0]
         raise FileError(f"the data does not match the header's fields: {cause}") from None
