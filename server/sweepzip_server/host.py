@@ -3,7 +3,6 @@
 import asyncio
 import math
 import signal
-import ssl
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -13,7 +12,13 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from sweepzip.errors import OptionError
-from sweepzip.remote.connection import PING_INTERVAL_MS, is_loopback, read_pem, split_address
+from sweepzip.remote.connection import (
+    PING_INTERVAL_MS,
+    is_loopback,
+    read_key_pair,
+    read_pem,
+    split_address,
+)
 from sweepzip.remote.transfer import MESSAGE_SLACK
 from sweepzip.v1 import service_pb2, service_pb2_grpc
 from sweepzip_server import logs
@@ -56,13 +61,10 @@ def credentials(network: Network) -> grpc.ServerCredentials | None:
         )
     if not (cert and key):
         return None
-    pair = (read_pem(key), read_pem(cert))
-    try:
-        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(cert, key, password="")
-    except ssl.SSLError as error:
-        raise OptionError(f"{key} is not the plain key of {cert}: {error.reason}") from None
     roots = read_pem(client_ca) if client_ca else None
-    return grpc.ssl_server_credentials([pair], roots, require_client_auth=bool(roots))
+    return grpc.ssl_server_credentials(
+        [read_key_pair(key, cert)], roots, require_client_auth=bool(roots)
+    )
 
 
 class Host:

@@ -18,6 +18,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from grpc import StatusCode
 
 from sweepzip.errors import FileError, OptionError
+from sweepzip.remote.connection import read_pem
 from sweepzip.remote.errors import ServiceError
 from sweepzip.remote.names import checked_name
 
@@ -88,7 +89,7 @@ def issue(signing_key: Path, actions: list[str], vehicles: list[str], lifetime_s
         if vehicle != "*":
             checked_name("the vehicle id", vehicle.removesuffix("*"))
     try:
-        key = serialization.load_pem_private_key(signing_key.read_bytes(), None)
+        key = serialization.load_pem_private_key(read_pem(signing_key), None)
     except (ValueError, TypeError):
         key = None
     if not isinstance(key, Ed25519PrivateKey):
@@ -125,7 +126,7 @@ def _certified(pem: bytes) -> Grant:
 
 def _public_key(file: Path) -> Ed25519PublicKey:
     try:
-        key = serialization.load_pem_public_key(file.read_bytes())
+        key = serialization.load_pem_public_key(read_pem(file))
     except ValueError:
         key = None
     if not isinstance(key, Ed25519PublicKey):

@@ -153,6 +153,20 @@ def test_commands_and_a_gateway_carry_credentials(guarded, launch, connect, keys
     assert "eyJ" not in "".join(gateway.log)
 
 
+def test_credentials_saved_on_windows_work_or_are_refused_by_name(guarded, keys, tmp_path):
+    (keys / "token").write_text(tokens.issue(keys / "signing", ["read"], ["none"], 600) + "\n")
+    arguments = ["streams", "--server", guarded.address]
+    files = {"ca": "ca.crt", "cert": "car.crt", "key": "car.key", "token-file": "token"}
+    for flag, name in files.items():
+        (tmp_path / name).write_text((keys / name).read_text(), "utf-8-sig", newline="\r\n")
+        arguments += [f"--{flag}", tmp_path / name]
+    assert "nothing is stored" in command(*arguments).stdout
+    (tmp_path / "token").write_text((keys / "token").read_text(), "utf-16")
+    assert "must be ASCII or UTF-8" in command(*arguments, code=1).stderr
+    mixed = command(*arguments, "--key", keys / "other.key", code=1)
+    assert "is not the plain key of" in mixed.stderr
+
+
 @pytest.mark.parametrize("host", ["0.0.0.0", "[::]", "depot.example"])
 def test_listening_beyond_loopback_needs_tls_and_credentials_or_a_named_exception(keys, host):
     tls = {"tls_cert": keys / "server.crt", "tls_key": keys / "server.key"}

@@ -119,13 +119,13 @@ class Server:
     retry_s: Annotated[float, _server("Give up after failing for this long.", min=0)] = 120
 
     def endpoint(self) -> "Endpoint":
-        from sweepzip.remote.connection import Endpoint, Tls
+        from sweepzip.remote.connection import Endpoint, Tls, read_text
 
         files = self.ca or self.cert or self.key
         if files and self.tls is False:
             raise OptionError("certificates were given, but TLS was turned off")
         if self.token and self.token_file:
             raise OptionError("give a token or a token file, not both")
-        token = self.token_file.read_text if self.token_file else self.token
+        token = functools.partial(read_text, self.token_file) if self.token_file else self.token
         tls = Tls(self.ca, self.cert, self.key) if files else self.tls
         return Endpoint(self.server, token, tls, self.retry_s)

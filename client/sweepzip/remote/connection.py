@@ -6,6 +6,7 @@ import logging
 import os
 import random
 import re
+import ssl
 import time
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import contextmanager
@@ -54,8 +55,8 @@ class Tls:
     def credentials(self) -> grpc.ChannelCredentials:
         if (self.cert is None) != (self.key is None):
             raise OptionError("mutual TLS needs both a certificate and its key")
-        files = (self.ca, self.key, self.cert)
-        return grpc.ssl_channel_credentials(*(file and read_pem(file) for file in files))
+        pair = read_key_pair(self.key, self.cert) if self.key and self.cert else ()
+        return grpc.ssl_channel_credentials(read_pem(self.ca) if self.ca else None, *pair)
 
 
 @dataclass(frozen=True)
@@ -78,11 +79,25 @@ class Endpoint:
             object.__setattr__(self, "tls", not is_loopback(host))
 
 
+def read_text(file: File) -> str:
+    return Path(file).read_text("utf-8-sig", "replace")
+
+
 def read_pem(file: File) -> bytes:
-    pem = Path(file).read_bytes()
-    if b"-----BEGIN " not in pem:
-        raise OptionError(f"{file} is not a PEM file")
-    return pem
+    if "-----BEGIN " not in (pem := read_text(file)):
+        raise OptionError(f"{file} is not a PEM file in ASCII or UTF-8")
+    return pem.encode()
+
+
+def read_key_pair(key: File, cert: File) -> tuple[bytes, bytes]:
+    """Checked here, since gRPC would only report a connection that fails."""
+    pair = read_pem(key), read_pem(cert)
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(cert, key, password="")
+    except ssl.SSLError as error:
+        why = error.reason or "one of them is damaged, or the key is encrypted"
+        raise OptionError(f"{key} is not the plain key of {cert}: {why}") from None
+    return pair
 
 
 def split_address(address: str) -> tuple[str, int]:
@@ -132,12 +147,15 @@ class Connection:
     async def close(self) -> None:
         await self.channel.close()
 
-    def call(self, method: str, *request: Any, timeout: float | None = None) -> Any:
+    def call(self, method: str, *request: Any) -> Any:
         token = self.endpoint.token() if callable(self.endpoint.token) else self.endpoint.token
         if token and not re.fullmatch(r"[!-~]+", token := token.strip()):
-            raise OptionError("the token holds spaces or other characters that no token has")
+            raise OptionError(
+                "the token holds spaces or other characters that no token has; "
+                "a token file must be ASCII or UTF-8"
+            )
         metadata = [("authorization", f"Bearer {token}")] if token else []
-        return getattr(self._stub, method)(*request, metadata=metadata, timeout=timeout)
+        return getattr(self._stub, method)(*request, metadata=metadata)
 
     async def ask(self, method: str, request: Any) -> Any:
         """A unary call, with retries."""
@@ -145,9 +163,12 @@ class Connection:
         while True:
             try:
                 with self._errors():
-                    response = await self.call(method, request, timeout=_UNARY_TIMEOUT_S)
+                    response = await asyncio.wait_for(self.call(method, request), _UNARY_TIMEOUT_S)
                 self.reached = True
                 return response
+            except TimeoutError:  # Another attempt would take as long.
+                message = f"{self.endpoint.address} did not answer in {_UNARY_TIMEOUT_S:g} s"
+                raise ServiceError(message, StatusCode.DEADLINE_EXCEEDED) from None
             except ServiceError as error:
                 await patience.wait(error)
 
