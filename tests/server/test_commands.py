@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from fleet import DEFAULT, assert_same, command, decode, encode, sweeps
+from fleet import DEFAULT, PERIOD, T0, assert_same, command, decode, encode, sweeps
 from sweepzip import read, write
 from sweepzip.framefile import read_frames, write_frames
 from sweepzip.remote.times import to_iso
@@ -39,7 +39,10 @@ def test_a_drive_goes_up_once_however_often_it_is_sent_and_comes_back(server, ve
     assert "--force" in command("fetch", tmp_path / "back", *where, code=1).stderr
     assert "no sweep" in command("fetch", tmp_path / "none", *where, "--end", 5, code=1).stderr
     assert not (tmp_path / "none").exists()
-    command("delete", *where, code=1)
+    asked = command("delete", *where, "--start", drive[0].time_ns, code=1).stderr
+    assert "from 2025-06-15T15:07:00Z to the end" in asked
+    for unclear in (20250616, 1760000000):
+        assert "ISO 8601" in command("delete", *where, "--start", unclear, "--yes", code=1).stderr
     assert "12 sweeps" in command("delete", *where, "--yes").stdout
 
 
@@ -56,6 +59,15 @@ def test_a_compressed_file_goes_up_and_comes_back_as_it_is(server, vehicle, tmp_
     assert [gap["cause"] for gap in json.loads(fetched.stdout)["gaps"]] == ["new_recording"]
     assert list(read_frames(tmp_path / "out.mcap")) == frames
     assert_same(drive, decode(frames))
+
+
+def test_a_folder_of_segments_goes_up_with_each_sweep_once(server, client, vehicle):
+    frames = encode(sweeps(4, T0 - 2 * PERIOD))
+    client.upload(frames, vehicle)
+    where = ("--server", server.address, "--vehicle", f"{vehicle}-copy", "--json")
+    sent = json.loads(command("upload", server.home / "sweepzip-archive" / vehicle, *where).stdout)
+    assert (sent["sweeps"], sent["frame_bytes"]) == (4, sum(map(len, frames)))
+    assert list(client.retrieve_frames(f"{vehicle}-copy")) == frames
 
 
 def test_without_archive_flags_data_is_in_a_folder_that_the_log_names(server):

@@ -38,7 +38,7 @@ def _client(server: Server) -> "Client":
 @app.command()
 @with_groups
 def upload(
-    input: Annotated[Path, Argument(help="Sweeps in any format, or a compressed file.")],
+    input: Annotated[Path, Argument(help="Sweeps in any format, a compressed file, or segments.")],
     vehicle: Vehicle,
     codec: Codec,
     server: Server,
@@ -148,8 +148,9 @@ def delete(
     as_json: Json = False,
 ) -> None:
     """Remove a vehicle from the archive, or the segments that lie wholly in a time range."""
+    since, until = _spelled_out(start) or "the start", _spelled_out(end) or "the end"
     if not yes:
-        what = f"{vehicle}/{sensor or '*'} from {start or 'the start'} to {end or 'the end'}"
+        what = f"{vehicle}/{sensor or '*'} from {since} to {until}"
         typer.confirm(f"Remove {what} for good?", abort=True, err=True)
     with _client(server) as client:
         deletion = client.delete(vehicle, sensor, start, end)
@@ -160,6 +161,21 @@ def delete(
         print(f"removed\n{_listing(removed)}" if removed else "removed nothing")
         if kept:
             print(f"kept {kept:,} segments that reach outside the range, or that later ones need")
+
+
+def _spelled_out(time: str | None) -> str | None:
+    """As nanoseconds, 20250601 and 1750000000 lie in 1970, and everything after them would go."""
+    from sweepzip.remote.times import to_iso, to_ns
+
+    if time is None:
+        return None
+    meant = to_iso(to_ns(time))
+    if time.strip().isdecimal() and len(time.strip()) in range(4, 17):
+        raise OptionError(
+            f"the time {time} is {meant} if it counts nanoseconds, but may be a date or have "
+            "another unit; write it in ISO 8601, as in 2025-06-01T12:30:00Z"
+        )
+    return meant
 
 
 def _facts(coverage: "Coverage") -> dict[str, object]:

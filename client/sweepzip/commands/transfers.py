@@ -4,23 +4,22 @@ import hashlib
 import itertools
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from sweepzip.commands.progress import sweep_progress
 from sweepzip.errors import FileError, OptionError
-from sweepzip.formats.items import Message
-from sweepzip.formats.mcap_log import read_records
+from sweepzip.formats.items import Coded
+from sweepzip.formats.packed import Packed, is_packed
 from sweepzip.formats.source import Source
 from sweepzip.frame import frame_info
-from sweepzip.framefile import FRAME_TYPE, read_frames
 from sweepzip.options import CodecOptions
 from sweepzip.remote.blocking import Client
 from sweepzip.remote.errors import RejectedError
 from sweepzip.remote.names import checked_stream
 from sweepzip.sweep import Sweep
+from sweepzip.text import printable
 from sweepzip.wire import sweep_to_proto
 
 T = TypeVar("T")
@@ -42,20 +41,16 @@ def upload_path(
     fields: str | None,
     codec: dict[str, Any],
 ) -> Sent:
-    """The recording id is a hash of the input and the options, so a repeat adds no sweep."""
+    """A repeat adds no sweep: the recording id is a segment's own, or a hash of the input."""
     checked_stream(vehicle, sensor)
     options, sent = CodecOptions.of(**codec), Sent()
 
     def on_rejected(error: RejectedError) -> None:
         sent.rejected += 1
-        print(f"warning: {error}", file=sys.stderr)
-
-    def counted(frame: bytes) -> bytes:
-        sent.frame_bytes += len(frame)
-        return frame
+        print(printable(f"warning: {error}"), file=sys.stderr)
 
     client.info()  # A wrong address or token should fail before a long input is read.
-    if not _is_compressed(path):
+    if not is_packed(path):
         source = Source(path, [topic] if topic else [], fields)
         total = sum(source.streams.values())
         recording = _digest(
@@ -65,20 +60,30 @@ def upload_path(
             source.sweeps(), vehicle, sensor, recording=recording, on_rejected=on_rejected, **codec
         )
         for frame in _progress("Uploading", frames, total):
-            counted(frame)
+            sent.frame_bytes += len(frame)
             sent.sweeps += 1
         return sent
     if options != CodecOptions.of() or fields:
         raise OptionError(f"{path} is already compressed, so codec options cannot apply to it")
-    digest = _digest(read_frames(path, topic))
-    for number, run in _recordings(_progress("Uploading", read_frames(path, topic))):
-        sent.sweeps += client.upload(
-            map(counted, run),
-            vehicle,
-            sensor,
-            recording=f"{digest}-{number}",
-            on_rejected=on_rejected,
+    packed = Packed(path)
+    stream = packed.stream(topic)
+
+    def coded() -> Iterator[Coded]:
+        return (c for c in packed.items() if isinstance(c, Coded) and c.stream == stream)
+
+    def frames_of(run: Iterable[Coded]) -> Iterator[bytes]:
+        for item in run:
+            sent.sweeps -= item.repeat
+            sent.frame_bytes += 0 if item.repeat else len(item.frame)
+            yield item.frame
+
+    digest = _digest(item.frame for item in coded())
+    for (recording, number), run in _runs(_progress("Uploading", coded())):
+        recording = recording or f"{digest}-{number}"
+        taken = client.upload(
+            frames_of(run), vehicle, sensor, recording=recording, on_rejected=on_rejected
         )
+        sent.sweeps += taken
     return sent
 
 
@@ -110,27 +115,17 @@ def _progress(action: str, items: Iterable[T], total: int | None = None) -> Iter
             advance()
 
 
-def _is_compressed(path: Path) -> bool:
-    if not path.is_file() or path.suffix.lower() != ".mcap":
-        return False
-    with path.open("rb") as file, suppress(FileError):  # The reader reports or salvages damage.
-        for record in read_records(file):
-            if isinstance(record, Message) and record.topic.type == FRAME_TYPE:
-                return True
-    return False
-
-
-def _recordings(frames: Iterable[bytes]) -> Iterator[tuple[int, Iterator[bytes]]]:
-    """A file may hold several recordings, each of which numbers its frames anew."""
+def _runs(items: Iterable[Coded]) -> Iterator[tuple[tuple[str, int], Iterator[Coded]]]:
+    """Sequences fall where a segment repeats frames, or where another encoder's begin."""
     number, last = 0, -1
 
-    def recording(frame: bytes) -> int:
+    def run(item: Coded) -> tuple[str, int]:
         nonlocal number, last
-        sequence = frame_info(frame).sequence
+        sequence = frame_info(item.frame).sequence
         number, last = number + (sequence <= last), sequence
-        return number
+        return item.recording, number
 
-    return itertools.groupby(frames, recording)
+    return itertools.groupby(items, run)
 
 
 def _sweep_bytes(sweep: Sweep) -> bytes:
