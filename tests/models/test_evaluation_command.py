@@ -65,7 +65,7 @@ def test_the_table_and_plot_come_without_draco(folder, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "DracoPy", None)
     picture = tmp_path / "rd.svg"
     text = run(folder, "--depth", "12,13", "--xyz", "--plot", picture, "--title", "$x^$ <b>").stdout
-    assert "Draco is left out: it needs pip install 'sweepzip[eval]'" in text
+    assert "Draco is left out: it needs pip install '.[eval]'" in text
     assert text.count("| depth 13 | LAZ ") == 2 and "intensity" not in text
     words = set(ElementTree.parse(picture).getroot().itertext())
     assert {"$x^$ <b>", "sweepzip fast", "LAZ", "zstd", "depth 12"} <= words

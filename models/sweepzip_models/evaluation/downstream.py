@@ -44,7 +44,7 @@ class Perception:
             from kiss_icp.config import KISSConfig
             from kiss_icp.kiss_icp import KissICP
         except ImportError:
-            raise OptionError("--downstream needs pip install 'sweepzip[downstream]'") from None
+            raise OptionError("--downstream needs pip install '.[downstream]'") from None
         config = KISSConfig()
         config.data.deskew, config.mapping.voxel_size = False, _VOXEL_M
         config.registration.max_num_threads = 1  # Sums in a fixed order give repeatable poses.

@@ -36,7 +36,7 @@ class Draco:
         try:
             import DracoPy
         except ImportError:
-            raise Unsupported("it needs pip install 'sweepzip[eval]'") from None
+            raise Unsupported("it needs pip install '.[eval]'") from None
         self._draco = DracoPy
 
     def encode(self, columns: Columns, setting: str) -> bytes:

@@ -40,7 +40,9 @@ class Visit:
             yield replace(found, sweep=sweep, sensor=found.sensor if self.use_sensor else None)
 
 
-def read_clips(folder: Path, most_sweeps: int, rng: np.random.Generator) -> Iterator[Clip]:
+def read_clips(
+    folder: Path, most_sweeps: int, rng: np.random.Generator, fields: str | None = None
+) -> Iterator[Clip]:
     """Clips from all over the folder's streams. Neighbours that do not match become keyframes."""
     streams = Source(folder).streams
     runs = [
@@ -49,7 +51,7 @@ def read_clips(folder: Path, most_sweeps: int, rng: np.random.Generator) -> Iter
     chosen = {runs[index] for index in rng.permutation(len(runs))[: most_sweeps // CLIP_SWEEPS]}
     for name in streams:
         if wanted := {run for stream, run in chosen if stream == name}:
-            sweeps, tracker = Source(folder, [name]).sweeps(), SensorTracker()
+            sweeps, tracker = Source(folder, [name], fields).sweeps(), SensorTracker()
             for run in range(max(wanted) + 1):
                 clip = list(itertools.islice(sweeps, CLIP_SWEEPS))
                 if run in wanted and clip:

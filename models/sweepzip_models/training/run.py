@@ -55,6 +55,8 @@ class Recipe:
     rate: float | None = None
     """The learning rate; by default one that suits each network."""
     bf16: bool = False
+    fields: str | None = None
+    """The columns of .bin files and plain arrays."""
 
     def sizes(self) -> Sizes:
         if self.preset not in PRESETS:
@@ -160,7 +162,7 @@ def _claim(work: Path, recipe: Recipe) -> None:
 
 def _record(recipe: Recipe, sizes: Sizes, work: Path, progress: Progress) -> None:
     rng, clips = np.random.default_rng(recipe.seed), []
-    for clip in read_clips(Path(recipe.data), recipe.sweeps, rng):
+    for clip in read_clips(Path(recipe.data), recipe.sweeps, rng, recipe.fields):
         clips.append(clip)
         progress("reading", sum(map(len, clips)), None, "sweeps")
     held_out, kept = set_aside(clips, rng)
