@@ -115,8 +115,9 @@ class Servicer(SweepServiceServicer):
                 with suppress(Exception):
                     await context.write(response_type(failure=reply))
             trailers = ((RETRY_TRAILER, str(retry_ms)),) if failure.retryable else ()
-            with suppress(grpc.aio.InternalError):  # The caller has left.
+            with suppress(grpc.aio.InternalError):
                 await context.abort(code, str(failure), trailers)
+            raise asyncio.CancelledError from None  # The caller left before it could be told.
         finally:
             metrics.calls.labels(method, code.name).inc()
 

@@ -1,6 +1,8 @@
 """TLS, mutual TLS and tokens."""
 
+import asyncio
 import time
+from unittest.mock import AsyncMock, Mock
 
 import grpc
 import pytest
@@ -11,6 +13,7 @@ from sweepzip import ServiceError, SweepzipError, Tls
 from sweepzip.remote.connection import Endpoint
 from sweepzip_server import tokens
 from sweepzip_server.host import credentials
+from sweepzip_server.servicer import Servicer
 from sweepzip_server.settings import Network
 
 
@@ -80,6 +83,15 @@ def test_a_missing_mistyped_foreign_or_expired_token_is_refused(connect, options
     with connect("write read", "*", **options) as client:
         for action in (client.info, lambda: list(client.decompress(encode(sweeps(1))))):
             assert refusal(action) == grpc.StatusCode.UNAUTHENTICATED
+
+
+def test_a_refused_caller_that_has_already_left_is_no_internal_error(keys):
+    """A real caller wins this race only now and then."""
+    gone = AsyncMock(side_effect=grpc.aio.InternalError)
+    context = Mock(invocation_metadata=tuple, auth_context=dict, write=gone, abort=gone)
+    servicer = Servicer(None, tokens.Verifier([keys / "signing.pub"]), None)
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(servicer.Compress(None, context))
 
 
 def test_a_call_ends_with_its_token_and_goes_on_with_a_newer_one(guarded, connect, keys, vehicle):
