@@ -23,9 +23,9 @@ SENSORS = (KITTI, "kitti-odometry-00", "ouster-os1-128", "hesai-40p", "argoverse
 
 
 @contextmanager
-def serving(**flags):
+def serving(kind="serve", **flags):
     with tempfile.TemporaryDirectory() as home:
-        server = Process("serve", Path(home), **{"workers": 2} | flags).start()
+        server = Process(kind, Path(home), **{"workers": 2} | flags).start()
         try:
             yield server
         finally:
