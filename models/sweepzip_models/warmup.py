@@ -19,6 +19,7 @@ _DUAL = Lidar(
 )
 _UNEVEN = Lidar(beams=8, firings=300, azimuth_jitter_deg=0.2, dropout=0.2, decimals=3)
 _MOUNTED = Lidar(beams=8, firings=300, order="firing", mount=(1, 0, 1.7, 0, 0, 0), decimals=3)
+_ROSETTE = Lidar(beams=4, firings=1500, order="firing", rosette=True)
 _PATHS: list[tuple[Lidar, CodecKeywords]] = [
     (_SPINNING, {}),
     (_UNEVEN, {}),
@@ -27,6 +28,7 @@ _PATHS: list[tuple[Lidar, CodecKeywords]] = [
     (_DUAL, {"lossless": True}),
     (replace(_DUAL, compensated=True, dual_return=False), {"max_error": 0.001}),
     (_MOUNTED, {"layout": "chain", "lossless": True}),
+    (_ROSETTE, {"layout": "chain"}),
 ]
 
 

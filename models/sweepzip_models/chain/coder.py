@@ -16,6 +16,7 @@ from sweepzip_models.chain.trace import (
 )
 from sweepzip_models.channel import Channel
 from sweepzip_models.integers import code_queues
+from sweepzip_models.kernel import kernel
 from sweepzip_models.lattice import code_float, whole
 from sweepzip_models.patterns import NO_CURSORS, NOTHING, code_blind
 from sweepzip_models.scene import Grid
@@ -38,6 +39,8 @@ def code_chain(
     taken, copies = np.flatnonzero(source == CHAINED), np.flatnonzero(source > 0)
     if (source[copies] > copies).any():
         raise FrameError("the frame repeats a point from before its first")
+    if source[copies - source[copies]].any():
+        raise FrameError("the frame repeats a point that is not on its chain")
     route, xyz = (plan.route, plan.xyz) if plan else (None, np.zeros((0, 3)))
     by_rays = isinstance(route, RayPlan) if route else None
     grid = None
@@ -89,6 +92,8 @@ def _code_rays(
 
 def _code_scanner(channel: Channel, scanner: Scanner | None, count: int) -> Scanner:
     bound_m = code_float(channel, scanner.bound_m if scanner else None)
+    if not bound_m > 1e-60:
+        raise FrameError(f"the frame's chain has a bound of {bound_m} m")
     knots = [scanner.path[:, axis] if scanner else None for axis in range(3)]
     path = np.column_stack([code_series(channel, axis, count // BLOCK + 2) for axis in knots])
     numbers = {
@@ -105,17 +110,26 @@ def _grid(scanner: Scanner, line: np.ndarray, traced: Trace, taken: np.ndarray) 
     heights = np.bincount(line, elevation) / np.maximum(sizes, 1)
     ranked = np.argsort(-heights, kind="stable")
     ranked = ranked[sizes[ranked] > 0]
-    rank = np.zeros(len(sizes), np.int16)
-    rank[ranked] = np.arange(len(ranked))
-    along = traced.firing
+    starts, line_start = np.zeros(len(sizes), np.int64), np.append(0, np.cumsum(sizes[ranked]))
+    starts[ranked] = line_start[:-1]
+    along, order = traced.firing, np.arange(len(line))
     crossing = whole(np.abs(elevation[::16] - heights[line[::16]])).mean() > 2.0**24 / 360
     if not crossing:
         stride = max(abs(scanner.stride) * STRIDE_UNIT, 2.0**-14)
         along = whole((0.5 + (azimuth if scanner.stride > 0 else -azimuth)).clip(0, 1) / stride)
-    order = np.argsort(along if crossing else along.astype(np.int16), kind="stable")
-    order = order[np.argsort(rank[line[order]], kind="stable")]
-    starts = np.concatenate([[0], np.cumsum(sizes[ranked])])
-    interleaved = 4 * int(traced.firing[-1]) < len(line)
-    return Grid(
-        taken[order], starts, along[order], (traced.firing if interleaved else along)[order]
-    )
+        counts = np.bincount(along)
+        order = _dealt(order, along, np.cumsum(counts) - counts)
+    order = _dealt(order, line, starts)
+    along, interleaved = along.take(order), 4 * int(traced.firing[-1]) < len(line)
+    firing = traced.firing.take(order) if interleaved else along
+    return Grid(taken.take(order), line_start, along, firing)
+
+
+@kernel
+def _dealt(order: np.ndarray, keys: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """`order`, stably sorted by its points' keys, given where each key starts. Uses up `starts`."""
+    dealt = np.empty_like(order)
+    for point in order:
+        dealt[starts[keys[point]]] = point
+        starts[keys[point]] += 1
+    return dealt

@@ -15,6 +15,9 @@ PAIRS_PER_BLOCK = 96
 LIVE_LINES = 320
 NEW_LINE_COST = 200.0
 MAX_PARALLEL = 16
+_CLEARLY_COST = 1.6
+"""The first line that a point continues for less than this is taken."""
+_LAST, _PLACE = (1 << 63) - 1, (1 << 32) - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,72 +103,97 @@ def _renumbered(line: np.ndarray) -> np.ndarray:
 def _nearest_pairs(xyz: np.ndarray, every: int) -> np.ndarray:
     """Some points, each after the nearest recent point. On smooth surfaces they share a line."""
     pairs, count = np.empty((len(xyz) // every + 1, 2), np.int64), 0
+    axes = np.empty((3, len(xyz)))
+    for point in range(len(xyz)):
+        for axis in range(3):
+            axes[axis, point] = xyz[point, axis]
     for point in range(1, len(xyz), every):
-        best, nearest = np.inf, -1
-        for other in range(max(point - LOOK_BACK, 0), point):
-            x, y = xyz[point, 0] - xyz[other, 0], xyz[point, 1] - xyz[other, 1]
-            z = xyz[point, 2] - xyz[other, 2]
-            square = x * x + y * y + z * z
-            if square <= best:
-                best, nearest = square, other
-        if best > 1e-6:
-            pairs[count, 0], pairs[count, 1] = nearest, point
+        first, best = max(point - LOOK_BACK, 0), _LAST
+        xs, ys, zs = axes[0, first:point], axes[1, first:point], axes[2, first:point]
+        for other in range(len(xs)):
+            x, y, z = (
+                xs[other] - xyz[point, 0],
+                ys[other] - xyz[point, 1],
+                zs[other] - xyz[point, 2],
+            )
+            best = min(best, _keyed(x * x + y * y + z * z, len(xs) - other))
+        if best > _keyed(1e-6, 0):
+            pairs[count, 0], pairs[count, 1] = point - (best & _PLACE), point
             count += 1
     return pairs[:count]
+
+
+@inline
+def _keyed(cost: float | np.float32, place: int) -> int:
+    """Sorts by a cost of at least 0, then by `place`. The least of integers is found in vectors."""
+    return int(np.float32(cost).view(np.int32)) << 32 | place
 
 
 @kernel
 def _rays(xyz: np.ndarray, path: np.ndarray) -> np.ndarray:
     """(K, 3) azimuth and elevation in turns, and range."""
-    rays = np.empty((len(xyz), 3))
+    rays = np.empty((3, len(xyz)))
     for point in range(len(xyz)):
-        x, y, z = origin_at(path, point)
-        x, y, z = xyz[point, 0] - x, xyz[point, 1] - y, xyz[point, 2] - z
-        rays[point, 0], rays[point, 1] = atan2(y, x), atan2(z, np.sqrt(x * x + y * y))
-        rays[point, 2] = np.sqrt(x * x + y * y + z * z)
-    return rays
+        origin = origin_at(path, point)
+        for axis in range(3):
+            rays[axis, point] = xyz[point, axis] - origin[axis]
+    for point in range(len(xyz)):  # On its own, this loop runs in vectors.
+        x, y, z = rays[0, point], rays[1, point], rays[2, point]
+        rays[0, point], rays[1, point] = atan2(y, x), atan2(z, np.sqrt(x * x + y * y))
+        rays[2, point] = np.sqrt(x * x + y * y + z * z)
+    return rays.T
 
 
 @kernel
 def _link_cones(rays: np.ndarray, stride: float, wobble: float) -> tuple[np.ndarray, np.ndarray]:
     """Each point's line, and the point before it on that line or -1."""
     line, before = np.empty(len(rays), np.int64), np.empty(len(rays), np.int64)
-    last, successor = np.zeros(LIVE_LINES, np.int64), np.zeros(LIVE_LINES, np.int64)
+    ends, successor = np.zeros((4, LIVE_LINES), np.float32), np.zeros(LIVE_LINES, np.int64)
+    costs, scales = np.empty(LIVE_LINES, np.float32), (np.float32(stride), np.float32(wobble))
     count = own = 0
     for point in range(len(rays)):
-        best, cost = 0, np.inf
-        for turn in range(count + 1 if count else 0):
-            # The line that came next last time is tried first, and is usually right.
-            other = turn - 1 if turn else successor[own]
-            other_cost = _cone_cost(rays, last[other], point, stride, wobble)
-            if other_cost < cost:
-                best, cost = other, other_cost if turn else other_cost / 2
-            if cost < 1.6:
-                break
-        before[point] = last[best]
+        azimuth, elevation = np.float32(rays[point, 0]), np.float32(rays[point, 1])
+        ray = azimuth, elevation, np.float32(rays[point, 2]), np.float32(point)
+        # The line that came next last time is tried first, and is usually right.
+        best = successor[own]
+        cost = _cone_cost(ends, best, ray, scales) / 2 if count else np.inf
+        if cost >= _CLEARLY_COST:
+            least = _LAST
+            for other in range(count + 15 & -16):  # Whole vectors are quicker than what is left.
+                costs[other] = _cone_cost(ends, other, ray, scales)
+                key = _keyed(max(costs[other], np.float32(_CLEARLY_COST)), other)
+                least = min(least, key if other < count else _LAST)
+            if count and costs[least & _PLACE] < cost:
+                best, cost = least & _PLACE, costs[least & _PLACE]
+        before[point] = ends[3, best]
         if cost > NEW_LINE_COST and count < LIVE_LINES:
             best, before[point] = count, -1
             count += 1
         if best != own:
             successor[own] = best
-        line[point], last[best], own = best, point, best
+        line[point] = own = best
+        for column in range(4):
+            ends[column, best] = ray[column]
     return line, before
 
 
 @inline
-def _cone_cost(rays: np.ndarray, last: int, point: int, stride: float, wobble: float) -> float:
-    """From 1, if the point continues a cone perfectly from the point `last`."""
-    range_m, jump = rays[point, 2], abs(rays[point, 2] - rays[last, 2])
-    if min(range_m, rays[last, 2]) < BLIND_M:
-        return 1 + 200 * jump
-    turn = abs(wrap(rays[point, 0] - rays[last, 0]))
+def _cone_cost(ends: np.ndarray, line: int, ray: tuple, scales: tuple) -> np.float32:
+    """From 1, if the ray continues a line's cone perfectly.
+
+    `ray` and the columns of `ends` hold azimuth, elevation, range and the point's number.
+    """
+    (azimuth, elevation, range_m, point), (stride, wobble), f = ray, scales, np.float32
+    jump, turn = abs(range_m - ends[2, line]), abs(azimuth - ends[0, line])
+    turn = min(turn, f(1) - turn)
     # An origin or an axis that is a little off makes elevation change with range and azimuth.
-    slack = wobble + 0.01 / TAU * jump / (range_m * rays[last, 2]) + 0.002 * turn
-    tilt = abs(rays[point, 1] - rays[last, 1]) / slack
-    strides = min(abs(turn - stride), turn + 0.1 * stride) / stride
-    if strides > 3 + (point - last) / 4:  # Too far on for the time that has passed.
-        return np.inf
-    return (1 + tilt * tilt) * (1 + 2 * np.sqrt(np.sqrt(strides) * slack / wobble))
+    slack = wobble + f(0.01 / TAU) * jump / (range_m * ends[2, line]) + f(0.002) * turn
+    tilt = (elevation - ends[1, line]) / slack
+    strides = min(abs(turn - stride), turn + f(0.1) * stride) * (f(1) / stride)
+    spread = np.sqrt(np.sqrt(strides) * slack * (f(4) / wobble))
+    in_time = strides <= f(3) + (point - ends[3, line]) * f(0.25)
+    cost = (f(1) + tilt * tilt) * (f(1) + spread) if in_time else f(np.inf)
+    return f(1) + f(200) * jump if min(range_m, ends[2, line]) < f(BLIND_M) else cost
 
 
 @kernel

@@ -13,7 +13,7 @@ from sweepzip_models.channel import Channel
 from sweepzip_models.corrections import is_real
 from sweepzip_models.lattice import whole
 
-_FILTERS = [{"id": lzma.FILTER_LZMA2, "preset": 1}]
+_FILTERS = [{"id": lzma.FILTER_LZMA2, "preset": 1, "dict_size": 1 << 20}]
 _STRETCH = 2048
 
 

@@ -186,7 +186,8 @@ class Pool:
 
     def _evict(self) -> None:
         excess = sum(s.history_bytes for s in self._histories) - self._limits.history_mib * MIB
-        for session in self._resting() if excess > 0 else ():
+        # Streams take turns, so the one just served is the last to need its history again.
+        for session in reversed(self._resting()) if excess > 0 else ():
             if excess > 0:
                 excess -= session.history_bytes
                 self.drop(session, "evicted")
