@@ -59,6 +59,10 @@ class ChainPlan:
     exact_bits: float = 0.0
     """About what corrections from the cubic step cost in lossless mode."""
 
+    @property
+    def by_rays(self) -> bool:
+        return isinstance(self.route, RayPlan)
+
 
 def plan_chain(truth: np.ndarray, fidelity: Fidelity) -> ChainPlan:
     """`truth` is the (K,) records of the real points, in the sweep's order."""
