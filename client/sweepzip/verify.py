@@ -96,7 +96,11 @@ def _verify_voxels(before: np.ndarray, after: np.ndarray, step_m: float) -> floa
     distant = kept & (np.abs(source).max(axis=1, initial=0) > _DISTANT_M)
     if distant.any():
         distant[distant] = np.isin(_rows(source[distant]), _rows(result))
-        kept, found = kept & ~distant, ~np.isin(_rows(result), _rows(source[distant]))
+        found = ~np.isin(_rows(result), _rows(source[distant]))
+        with np.errstate(over="ignore", invalid="ignore"):
+            voxels = _rows(_centres(source, step_m))
+        distant = kept & np.isin(voxels, voxels[distant])  # It stands for its whole voxel.
+        kept &= ~distant
         for name in set(before.dtype.names or ()) - set(XYZ):
             known = {values.tobytes() for values in before[name][distant]}
             if any(values.tobytes() not in known for values in after[name][~found]):

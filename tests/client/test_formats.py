@@ -173,6 +173,13 @@ def test_verify_gives_the_worst_error_and_notices_each_broken_promise():
             verify(Sweep(before), after, fidelity)
 
 
+def test_verify_lets_a_distant_point_stand_for_its_voxel():
+    before = np.array([[1e38, 0.1, 0], [1e38, 0.2, 0], [1e38, 90, 0]], "f4")
+    verify(Sweep(before), Sweep(before[[0, 2]]), Fidelity(depth=6))
+    with pytest.raises(FidelityError):
+        verify(Sweep(before), Sweep(before[:1]), Fidelity(depth=6))
+
+
 def test_a_raw_kitti_drive_gives_its_dates_and_gps_poses(tmp_path):
     lidar, oxts = tmp_path / "drive/velodyne_points/data", tmp_path / "drive/oxts/data"
     lidar.mkdir(parents=True)
