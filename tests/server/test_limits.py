@@ -156,6 +156,24 @@ def test_history_stays_in_its_bound_at_the_cost_of_keyframes_only(launch, vehicl
         assert_same(drive, client.decompress(encode(drive)))
 
 
+def test_when_histories_do_not_all_fit_some_streams_keep_theirs(server, launch, vehicle):
+    def keyframes(call, sweep, sequence):
+        call.send([sweep], sequence)
+        return frame_info(call.until("encoded").frame).keyframe
+
+    drive = sweeps(4)
+    eventually(lambda: server.metric("history_bytes") == 0)
+    with RawCall(server, vehicle) as call:
+        for sequence, sweep in enumerate(drive):
+            keyframes(call, sweep, sequence)
+        one_mib = server.metric("history_bytes") / 2**20
+    tight = launch(history_mib=2.5 * one_mib, segment_age_s=3600)
+    with ExitStack() as stack:
+        calls = [stack.enter_context(RawCall(tight, f"{vehicle}-{i}")) for i in range(3)]
+        turns = [[keyframes(call, sweep, n) for call in calls] for n, sweep in enumerate(drive)]
+    assert list(map(sum, turns)) == [3, 1, 1, 1]
+
+
 def test_a_client_that_never_reads_holds_little_memory_and_holds_up_nobody(server, client, vehicle):
     """Replies as large as the requests would fill 1 GB if the server ran ahead of its reader."""
     bulky = widened(sweeps(1)[0], 10_000)
