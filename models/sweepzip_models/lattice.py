@@ -81,7 +81,8 @@ class Lattice:
         return _nearest(widened(column), float(self.origin), self.divisor / self.scale)
 
     def column(self, index: np.ndarray, dtype: np.dtype) -> np.ndarray:
-        return stored(_scaled(index, *map(float, astuple(self))), dtype)
+        values = _scaled(index, float(self.scale), float(self.divisor), float(self.origin))
+        return stored(values, dtype)
 
 
 def code_lattice(channel: Channel, lattice: Lattice | None, writing: bool) -> Lattice | None:

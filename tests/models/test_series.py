@@ -3,6 +3,7 @@ import pytest
 
 from sweepzip.errors import FrameError
 from sweepzip_models.channel import Reader, Writer
+from sweepzip_models.kernel import kernel
 from sweepzip_models.patterns import choose_pattern, code_blind
 from sweepzip_models.series import code_mask, code_series, code_sparse, first_equal, mix
 
@@ -14,6 +15,11 @@ def bits(code, values):
     code(writer, values, len(values))
     np.testing.assert_array_equal(code(Reader(*writer.finish()), None, len(values)), values)
     return 8 * writer.size_bytes
+
+
+@kernel
+def compiled_mix(mixed, value):
+    return mix(mixed, value)
 
 
 def blind(channel, values, count):
@@ -59,7 +65,7 @@ def test_first_equal_agrees_with_sorting():
 
 def test_first_equal_is_exact_for_rows_whose_hashes_collide():
     candidates = np.arange(20_000)
-    colliding = candidates[[mix(0, value) >> 56 == 0 for value in candidates]][:50]
+    colliding = candidates[[compiled_mix(0, value) >> 56 == 0 for value in candidates]][:50]
     rows = np.tile(colliding, 2)[:, None]
     np.testing.assert_array_equal(first_equal(rows), np.tile(np.arange(50), 2))
 
@@ -67,4 +73,6 @@ def test_first_equal_is_exact_for_rows_whose_hashes_collide():
 @pytest.mark.parametrize("value", [4, 5, 7, -1, 2**63 - 1])
 def test_the_hash_wraps_modulo_2_to_the_64(value):
     product = (1 ^ value) * 0x2545_F491_4F6C_DD1D % 2**64
-    assert mix(1, value) % 2**64 == (product ^ product >> 29) * 0x2545_F491_4F6C_DD1D % 2**64
+    assert (
+        compiled_mix(1, value) % 2**64 == (product ^ product >> 29) * 0x2545_F491_4F6C_DD1D % 2**64
+    )
