@@ -67,7 +67,7 @@ class Source:
     def items(self, *, carry: bool = True) -> Iterator[Item]:
         """Everything in the source, or without `carry` only the files that hold its sweeps."""
         drives: dict[Path, tuple[Drive, dict[Path, int]]] = {}
-        swept = False
+        folders, swept = _point_files_by_folder(self._formats), False
         for file, format in self._formats.items():
             name = file.relative_to(self._root).as_posix()
             content: Iterator[Item]
@@ -75,7 +75,7 @@ class Source:
                 content = logs.items(file, name, format, self.streams)
             elif format in POINT_FORMATS and self._stream_of(file) in self.streams:
                 if file.parent not in drives:
-                    files = self._neighbours(file)
+                    files = folders[file.parent]
                     drives = {file.parent: (Drive(files), {f: i for i, f in enumerate(files)})}
                 drive, indices = drives[file.parent]
                 content = self._point_file(file, Part(name, format), drive, indices[file])
@@ -130,12 +130,6 @@ class Source:
             raise FileError(f"{self.path} holds no sweeps in any of .{', .'.join(FORMATS)}")
         return select_streams(self.path, found, topics)
 
-    def _neighbours(self, file: Path) -> list[Path]:
-        if self.is_folder:
-            beside = (other for other in self._formats if other.parent == file.parent)
-            return [other for other in beside if self._formats[other] in POINT_FORMATS]
-        return [file]
-
     def _point_file(self, file: Path, part: Part, drive: Drive, index: int) -> Iterator[Item]:
         yield part
         time_ns, pose = drive.time_ns(index), drive.pose(index)
@@ -160,13 +154,17 @@ def only_stream(path: Path, streams: Collection[str]) -> str:
     return next(iter(streams))
 
 
-def _other_arrays(formats: dict[Path, str]) -> Iterator[Path]:
-    """Poses, labels and calibration are saved as arrays too, and must not be coded as points."""
+def _point_files_by_folder(formats: dict[Path, str]) -> dict[Path, list[Path]]:
     folders = defaultdict(list)
     for file, format in formats.items():
         if format in POINT_FORMATS:
             folders[file.parent].append(file)
-    for files in folders.values():
+    return folders
+
+
+def _other_arrays(formats: dict[Path, str]) -> Iterator[Path]:
+    """Poses, labels and calibration are saved as arrays too, and must not be coded as points."""
+    for files in _point_files_by_folder(formats).values():
         has_series = sum(bool(re.search(r"\d", file.stem)) for file in files) > 1
         # A series is judged as a whole, since a sweep of four points looks like a transform.
         series = defaultdict(list)
