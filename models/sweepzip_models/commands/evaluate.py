@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 from typer import Argument, Option
@@ -13,12 +13,12 @@ from typer import Argument, Option
 from sweepzip.atomic import publish
 from sweepzip.commands import flags
 from sweepzip.errors import OptionError
-from sweepzip.options import CodecOptions, Fidelity
-from sweepzip.sweep import XYZ, Sweep
-from sweepzip_models.catalog import DEFAULT_MODEL
+
+if TYPE_CHECKING:
+    from sweepzip.sweep import Sweep
 
 app = typer.Typer()
-_USUAL_FIDELITIES = [Fidelity(depth=12), Fidelity(depth=14), Fidelity(depth=16), Fidelity()]
+_USUAL_DEPTHS = (12, 14, 16)
 _PLOT_SUFFIXES = (".svg", ".png", ".pdf")
 
 Value = TypeVar("Value")
@@ -40,8 +40,8 @@ def evaluate(
     ] = "draco,laz,zstd",
     sweeps: Annotated[int, Option(min=0, help="The most sweeps to use; 0 for all.")] = 30,
     xyz: Annotated[bool, Option("--xyz", help="Leave out every field but x, y and z.")] = False,
-    topic: Annotated[str | None, Option(help="The topic or subfolder to use.")] = None,
-    fields: Annotated[str | None, Option(help="The columns of .bin files and arrays.")] = None,
+    topic: flags.Topic = None,
+    fields: flags.Fields = None,
     peak: Annotated[float, Option(metavar="METRES", help="The peak of the PSNR.")] = 59.7,
     downstream: Annotated[
         bool, Option("--downstream", help="Also compare odometry and ground segmentation.")
@@ -63,11 +63,13 @@ def evaluate(
 
     Given no fidelity, it tries the depths 12, 14 and 16 and a max error of 5 mm.
     """
+    from sweepzip.options import CodecOptions, Fidelity
+
     fidelities = [
         *(Fidelity(depth=each) for each in _listed("--depth", depth, int)),
         *(Fidelity(max_error=each) for each in _listed("--max-error", max_error, float)),
         *([Fidelity(lossless=True)] if lossless else []),
-    ] or _USUAL_FIDELITIES
+    ] or [*(Fidelity(depth=each) for each in _USUAL_DEPTHS), Fidelity()]
     options = CodecOptions.of(layout=layout, keyframe_interval=keyframe_interval)
     if plot and plot.suffix.lower() not in _PLOT_SUFFIXES:
         raise OptionError(f"cannot draw {plot}; use a name ending in {', '.join(_PLOT_SUFFIXES)}")
@@ -83,6 +85,7 @@ def evaluate(
     chosen: Iterable[Sweep] = islice(source.sweeps(), sweeps or None)
     available = sum(source.streams.values())
 
+    from sweepzip_models.catalog import DEFAULT_MODEL
     from sweepzip_models.evaluation import plot as plotting
     from sweepzip_models.evaluation import run, tables
 
@@ -121,6 +124,8 @@ def _listed(flag: str, given: list[str] | None, parse: Callable[[str], Value]) -
         ) from None
 
 
-def _positions_only(sweep: Sweep) -> Sweep:
+def _positions_only(sweep: "Sweep") -> "Sweep":
+    from sweepzip.sweep import XYZ
+
     packed = [(axis, sweep.points.dtype[axis]) for axis in XYZ]
     return replace(sweep, points=sweep.points[list(XYZ)].astype(packed))

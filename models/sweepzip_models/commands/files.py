@@ -9,7 +9,6 @@ from rich.filesize import decimal
 from typer import Argument, Option, Typer
 
 from sweepzip.commands import flags
-from sweepzip.commands.view import Fields
 
 app = Typer()
 
@@ -18,8 +17,6 @@ Topics = Annotated[
     list[str] | None,
     Option("--topic", help="A PointCloud2 topic or a subfolder; repeatable.", show_default="all"),
 ]
-Topic = Annotated[str | None, Option(help="The stream, where there are several.")]
-Force = Annotated[bool, Option("--force", help="Overwrite the output.")]
 Models = Annotated[
     list[str] | None, Option("--model", metavar="PATH", help="Your own weights file; repeatable.")
 ]
@@ -37,9 +34,9 @@ def compress(
     codec: flags.Codec,
     device: flags.Device = "auto",
     topics: Topics = None,
-    fields: Fields = None,
+    fields: flags.Fields = None,
     jobs: Jobs = None,
-    force: Force = False,
+    force: flags.Force = False,
     as_json: flags.Json = False,
 ) -> None:
     """Compress the sweeps of a file or folder, and carry everything else in it."""
@@ -72,7 +69,7 @@ def decompress(
     models: Models = None,
     device: flags.Device = "auto",
     jobs: Jobs = None,
-    force: Force = False,
+    force: flags.Force = False,
     as_json: flags.Json = False,
 ) -> None:
     """Restore a compressed file's source, or write its sweeps in another format."""
@@ -93,8 +90,8 @@ def decompress(
 def verify(
     original: Annotated[Path, Argument(help="What was compressed.")],
     input: Compressed,
-    topic: Topic = None,
-    fields: Fields = None,
+    topic: flags.Topic = None,
+    fields: flags.Fields = None,
     models: Models = None,
     device: flags.Device = "auto",
     jobs: Jobs = None,
@@ -120,10 +117,10 @@ def plot(
     output: Annotated[Path, Argument(help="The picture to write.")] = Path("sweep.png"),
     original: Annotated[Path | None, Option(help="Adds a map of the errors.")] = None,
     index: Annotated[int, Option(min=0, help="Which sweep, from 0.")] = 0,
-    topic: Topic = None,
-    fields: Fields = None,
+    topic: flags.Topic = None,
+    fields: flags.Fields = None,
     models: Models = None,
-    force: Force = False,
+    force: flags.Force = False,
 ) -> None:
     """Draw one sweep from above, as a PNG."""
     from sweepzip.atomic import publish

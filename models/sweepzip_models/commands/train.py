@@ -47,8 +47,9 @@ def train(
         Path | None,
         Option(help="Examples and checkpoints; a run resumes from it.", show_default="OUTPUT.work"),
     ] = None,
+    fields: flags.Fields = None,
     device: flags.Device = "auto",
-    force: Annotated[bool, Option("--force", help="Overwrite OUTPUT.")] = False,
+    force: flags.Force = False,
     as_json: flags.Json = False,
 ) -> None:
     """Train a model on a folder of sweeps. Run the same command again to resume."""
@@ -74,6 +75,7 @@ def train(
         batch,
         rate,
         bf16,
+        fields,
     )
     console, tasks, logged_at = Console(stderr=True), dict[str, TaskID](), time.monotonic()
     columns = *Progress.get_default_columns(), TextColumn("{task.fields[remark]}")

@@ -5,6 +5,7 @@ its history. Sweeps are handed over one by one, so runs of several streams may i
 memory depends on neither the length of a run nor that of the file.
 """
 
+import gc
 import logging
 import multiprocessing
 import os
@@ -24,7 +25,6 @@ from functools import lru_cache
 from itertools import cycle
 from typing import Any
 
-import sweepzip_models
 from sweepzip.errors import SweepzipError
 from sweepzip.formats.items import Carried, Cloud, Coded, Item
 from sweepzip.frame import frame_info
@@ -104,13 +104,20 @@ def _decode(coded: Coded, models: tuple[str, ...], device: str) -> Cloud | None:
 
 
 def _start_worker() -> None:
-    @lru_cache(MAX_LIVE_STREAMS)
-    def encoder(stream: str, options: CodecOptions, device: str) -> "sweepzip_models.Encoder":
-        return sweepzip_models.Encoder(device=device, **options.keywords())
+    # Collections would walk all of torch and numba, time and again: a quarter of a short run.
+    gc.disable()
+    from sweepzip_models import Decoder, Encoder
+
+    gc.freeze()
+    gc.enable()
 
     @lru_cache(MAX_LIVE_STREAMS)
-    def decoder(stream: str, models: tuple[str, ...], device: str) -> "sweepzip_models.Decoder":
-        return sweepzip_models.Decoder(models=models, device=device)
+    def encoder(stream: str, options: CodecOptions, device: str) -> Encoder:
+        return Encoder(device=device, **options.keywords())
+
+    @lru_cache(MAX_LIVE_STREAMS)
+    def decoder(stream: str, models: tuple[str, ...], device: str) -> Decoder:
+        return Decoder(models=models, device=device)
 
     _worker.encoder, _worker.decoder = encoder, decoder
 

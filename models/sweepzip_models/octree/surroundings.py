@@ -13,6 +13,7 @@ from sweepzip_models.octree.contexts import MIRROR_BYTE
 from sweepzip_models.octree.nodes import Memory, Nodes
 from sweepzip_models.octree.tree import CHILD_COUNT, Cube
 from sweepzip_models.sensor import Sensor
+from sweepzip_models.series import mix
 
 SWEEPS = 2
 GRID_FEATURES = 64 * (SWEEPS + 1)
@@ -78,7 +79,7 @@ class Surroundings:
 def _slot(keys: np.ndarray, x: int, y: int, z: int) -> tuple[int, int]:
     """The key of a node's cell, and its place in an open hash table or the free place for it."""
     key, mask = (x << 21 | y) << 21 | z, len(keys) - 1
-    slot = (x * 73856093 + y * 19349663 + z) & mask
+    slot = mix(0, key) >> 32 & mask
     while keys[slot] != key and keys[slot] != -1:
         slot = slot + 1 & mask
     return key, slot
