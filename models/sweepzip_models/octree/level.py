@@ -72,7 +72,7 @@ class LevelCoder:
             self._grower = Grower(coder, design, cube, memory)
             if design.surroundings:
                 older = [Memory.of(each.xyz, cube) for each in history.sweeps[1:]]
-                self._surroundings = Surroundings(cube, sensor, [memory, *older])
+                self._surroundings = Surroundings(coder, cube, sensor, [memory, *older])
 
     def code(self, level: int, nodes: Nodes, truth: np.ndarray | None) -> np.ndarray:
         """Write the (n,) uint8 bytes `truth`, or read and return them."""

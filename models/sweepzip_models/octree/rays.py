@@ -4,12 +4,12 @@ A ray ends in at most one of the occupied nodes that it crosses. Sharing each ra
 tells how many points to expect in every child, and that sharpens with each group that is coded.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
+from sweepzip_models.groups import GroupCoder
 from sweepzip_models.kernel import inline, kernel
-from sweepzip_models.octree.tree import CHILD_COUNT, Cube
+from sweepzip_models.octree.spans import Spans, enter, keep, split
+from sweepzip_models.octree.tree import Cube
 from sweepzip_models.sensor import Sensor
 from sweepzip_models.sensor.geometry import trace
 from sweepzip_models.sensor.model import AZIMUTH, MIDDLE
@@ -32,27 +32,18 @@ _NEAR_M, _FAR_M = 5.0, 45.0
 _SMOOTHED_RAYS = 8
 
 
-class Spans(NamedTuple):
-    """Stretches of rays, sorted by the cell that they cross."""
-
-    start: np.ndarray
-    """(cells + 1,) int64 first span of each cell."""
-    ray: np.ndarray
-    """(s,) int32."""
-    ends: np.ndarray
-    """(s, 2) float32 range of entry and exit, in leaf sides."""
-
-
 class Rays:
     """At each level: `split`, `weigh`, then `measure` and `learn` for each group, and `descend`."""
 
-    def __init__(self, sensor: Sensor | None, cube: Cube) -> None:
+    def __init__(self, coder: GroupCoder, sensor: Sensor | None, cube: Cube) -> None:
+        self._coder = coder
         self._lines = np.zeros((0, 6), np.float32) if sensor is None else _lines(sensor, cube)
-        self._spans = _enter(self._lines, float(1 << cube.depth))
+        self._spans = enter(self._lines, float(1 << cube.depth))
 
     def split(self, centres: np.ndarray, size: float) -> None:
         """Cut the nodes' spans into those of their children."""
-        self._side, self._spans = np.float32(size / 2), _split(self._spans, self._lines, centres)
+        self._side = np.float32(size / 2)
+        self._spans = split(self._coder, self._spans, self._lines, centres)
 
     def weigh(self, familiar: np.ndarray) -> None:
         """`familiar` is the (8 n,) density of history in each child."""
@@ -72,9 +63,9 @@ class Rays:
         self._smooth = _smoothed(self._totals, self._side)
 
     def descend(self, occupancy: np.ndarray) -> None:
-        self._spans = start, ray, ends = _keep(self._spans, occupancy)
+        self._spans = start, _, ray, ends = keep(self._coder, self._spans, occupancy)
         if len(ray) > _MOST_SPANS:
-            self._spans = Spans(np.zeros_like(start), ray[:0], ends[:0])
+            self._spans = Spans(0 * start, 0 * start, ray[:0], ends[:0])
 
 
 def _lines(sensor: Sensor, cube: Cube) -> np.ndarray:
@@ -91,91 +82,17 @@ def _lines(sensor: Sensor, cube: Cube) -> np.ndarray:
     return np.hstack([origin.clip(-1e12, 1e12), direction], dtype=np.float32)
 
 
-@kernel
-def _enter(lines: np.ndarray, size: float) -> Spans:
-    """Each ray's stretch in the root."""
-    ray, ends = np.empty(len(lines), np.int32), np.empty((len(lines), 2), np.float32)
-    count = 0
-    for line in range(len(lines)):
-        first, last = 0.0, 1e30
-        for axis in range(3):
-            pace = 1 / (np.float64(lines[line, 3 + axis]) + 1e-30)
-            low, high = (-0.5 - lines[line, axis]) * pace, (size - 0.5 - lines[line, axis]) * pace
-            first, last = max(first, min(low, high)), min(last, max(low, high))
-        ray[count], ends[count, 0], ends[count, 1] = line, first, last
-        count += ends[count, 0] < ends[count, 1]
-    return Spans(np.array([0, count]), ray[:count], ends[:count])
-
-
-@inline
-def _crossing(lines: np.ndarray, ray: np.uint32, axis: int, centre: np.float32) -> np.float32:
-    return (centre - lines[ray, axis]) / (lines[ray, 3 + axis] + np.float32(1e-20))
-
-
-@kernel
-def _split(spans: Spans, lines: np.ndarray, centres: np.ndarray) -> Spans:
-    """A span crosses up to three of its node's middle planes, and so up to four children."""
-    (start, rays, ends), most = spans, 4 * len(spans.ray)
-    cut_start = np.zeros(8 * len(centres) + 1, np.int64)
-    cut_ray, cut_ends = np.empty(most, np.int32), np.empty((most, 2), np.float32)
-    longest = 4 * np.diff(start).max() + 1
-    children, sources = np.empty(longest, np.uint8), np.empty(longest, np.int32)
-    stretches, cursor = np.empty((longest, 2), np.float32), np.empty(8, np.int64)
-    for node in range(len(centres)):
-        count, cursor[:] = 0, 0
-        for span in range(start[node], start[node + 1]):
-            ray, here, last = np.uint32(rays[span]), ends[span, 0], ends[span, 1]
-            x = _crossing(lines, ray, 0, centres[node, 0])
-            y = _crossing(lines, ray, 1, centres[node, 1])
-            z = _crossing(lines, ray, 2, centres[node, 2])
-            backward = 4 * (lines[ray, 3] < 0) + 2 * (lines[ray, 4] < 0) + (lines[ray, 5] < 0)
-            middle = max(min(x, y), min(max(x, y), z))
-            for crossing in (min(x, y, z), middle, max(x, y, z), last):
-                there = min(max(crossing, here), last)
-                child = 4 * (x <= here) + 2 * (y <= here) + (z <= here) ^ backward
-                children[count], sources[count] = child, ray
-                stretches[count, 0], stretches[count, 1] = here, there
-                cursor[child] += there > here
-                count += there > here
-                here = there
-        for child in range(8):
-            cut_start[8 * node + child + 1] = cut_start[8 * node + child] + cursor[child]
-            cursor[child] = cut_start[8 * node + child]
-        for piece in range(count):
-            slot = np.uint64(cursor[children[piece]])
-            cursor[children[piece]] += 1
-            cut_ray[slot] = sources[piece]
-            cut_ends[slot, 0], cut_ends[slot, 1] = stretches[piece, 0], stretches[piece, 1]
-    return Spans(cut_start, cut_ray[: cut_start[-1]], cut_ends[: cut_start[-1]])
-
-
-@kernel
-def _keep(spans: Spans, occupancy: np.ndarray) -> Spans:
-    """The spans of the occupied children, which are the next level's nodes."""
-    start = np.zeros(CHILD_COUNT[occupancy].sum() + 1, np.int64)
-    ray, ends, node, count = np.empty_like(spans.ray), np.empty_like(spans.ends), 0, 0
-    for cell in range(8 * len(occupancy)):
-        if occupancy[cell >> 3] >> (cell & 7) & 1:
-            for span in range(spans.start[cell], spans.start[cell + 1]):
-                ray[count] = spans.ray[span]
-                ends[count, 0], ends[count, 1] = spans.ends[span, 0], spans.ends[span, 1]
-                count += 1
-            node += 1
-            start[node] = count
-    return Spans(start, ray[:count], ends[:count])
-
-
 @inline
 def _length(spans: Spans, first_cell: int, last_cell: int) -> float:
     total = 1e-3
-    for span in range(spans.start[first_cell], spans.start[last_cell + 1]):
+    for span in range(spans.start[first_cell], spans.stop[last_cell]):
         total += spans.ends[span, 1] - spans.ends[span, 0]
     return total
 
 
 @inline
 def _add(spans: Spans, totals: np.ndarray, cell: int, weights: tuple) -> None:
-    for span in range(spans.start[cell], spans.start[cell + 1]):
+    for span in range(spans.start[cell], spans.stop[cell]):
         ray, first, last = np.uint32(spans.ray[span]), spans.ends[span, 0], spans.ends[span, 1]
         chord = np.float64(last - first)
         totals[ray, _PLAIN] += weights[_PLAIN] * chord
@@ -248,7 +165,7 @@ def _measure(
         for child in range(8):
             cell = 8 * node + child
             chords = plain = needy = familiar = certain = behind = agreed = 0.0
-            for span in range(spans.start[cell], spans.start[cell + 1]):
+            for span in range(spans.start[cell], spans.stop[cell]):
                 ray = np.uint32(spans.ray[span])
                 first, last = spans.ends[span, 0], spans.ends[span, 1]
                 chord, inverse = last - first, 1 / (abs(totals[ray, _PLAIN]) + 1e-9)

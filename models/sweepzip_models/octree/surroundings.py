@@ -7,6 +7,7 @@ of the sweep before, and what is known so far of the current one.
 import numpy as np
 
 from sweepzip_models.fixed_point import compand
+from sweepzip_models.groups import GroupCoder
 from sweepzip_models.kernel import inline, kernel
 from sweepzip_models.octree import rays
 from sweepzip_models.octree.contexts import MIRROR_BYTE
@@ -43,8 +44,11 @@ _OWN_CHILDREN = np.arange(64).reshape(4, 4, 4)[1:3, 1:3, 1:3].flatten()
 class Surroundings:
     """Call `begin`, then `describe` and `learn` for each group, then `end`, level by level."""
 
-    def __init__(self, cube: Cube, sensor: Sensor | None, memories: list[Memory]) -> None:
-        self._cube, self._memories, self._rays = cube, memories, rays.Rays(sensor, cube)
+    def __init__(
+        self, coder: GroupCoder, cube: Cube, sensor: Sensor | None, memories: list[Memory]
+    ) -> None:
+        self._coder, self._cube, self._memories = coder, cube, memories
+        self._rays = rays.Rays(coder, sensor, cube)
 
     def begin(self, level: int, nodes: Nodes, mirror: np.ndarray) -> None:
         self._nodes, self._mirror, depth = nodes, mirror, self._cube.depth
@@ -63,9 +67,16 @@ class Surroundings:
     def describe(self, rows: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(n, RAY_FEATURES) float32 and (n, GRID_FEATURES) uint8. Unknown bytes are 0."""
         measures = np.zeros((len(rows), RAY_FEATURES), np.float32)
-        if self._measured:
-            _mirror_children(self._rays.measure(rows), self._mirror[rows], measures)
-        return compand(measures), _grids(self._nodes, rows, self._mirror, known, self._density)
+        grids = np.empty((len(rows), GRID_FEATURES), np.uint8)
+
+        def some(start: int, stop: int) -> None:
+            own = rows[start:stop]
+            if self._measured:
+                _mirror_children(self._rays.measure(own), self._mirror[own], measures[start:stop])
+            grids[start:stop] = _grids(self._nodes, own, self._mirror, known, self._density)
+
+        self._coder.prepare(len(rows), some)
+        return compand(measures), grids
 
     def learn(self, rows: np.ndarray, occupancy: np.ndarray) -> None:
         if self._measured:
