@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import register_jitable
 
 from sweepzip_models.kernel_cache import KernelCache
 
@@ -22,5 +23,10 @@ def kernel(function: Function) -> Function:
 
 
 def inline(function: Function) -> Function:
-    """A small step that other kernels call for each element."""
-    return cast(Function, numba.njit(forceinline=True, error_model="numpy")(function))
+    """A small step that kernels call for each element. From Python it is plain Python.
+
+    It cannot make or return arrays, and so need not count references to those it is given, which
+    would take an atomic instruction for each array in each call.
+    """
+    options = {"forceinline": True, "error_model": "numpy", "_nrt": False}
+    return cast(Function, register_jitable(**options)(function))

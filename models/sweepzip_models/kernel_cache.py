@@ -17,6 +17,7 @@ from types import CodeType
 from typing import Any
 
 import numpy as np
+from numba.core import config
 from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
 
 _CONSTANTS = (int, float, str, bytes, tuple, np.ndarray, np.generic, np.dtype)
@@ -45,7 +46,8 @@ class KernelCache(NullCache):
             files = FunctionCache(self._function)
         except RuntimeError:  # None of numba's folders can be written to.
             return NullCache()
-        digest = hashlib.sha256(f"{sys.implementation.cache_tag} {signature}".encode())
+        setting = f"{sys.implementation.cache_tag} {vars(config)['BOUNDSCHECK']} {signature}"
+        digest = hashlib.sha256(setting.encode())
         for part in (_source(_OPTIONS_FILE), *_ingredients(self._function, set())):
             digest.update(part)
         name = f"{self._function.__name__}-{digest.hexdigest()[:20]}"
