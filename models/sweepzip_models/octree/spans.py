@@ -41,7 +41,7 @@ def keep(coder: GroupCoder, spans: Spans, occupancy: np.ndarray) -> Spans:
     cells = np.flatnonzero(np.unpackbits(occupancy, bitorder="little"))
     sizes = spans.stop[cells] - spans.start[cells]
     stop = np.cumsum(sizes)
-    kept = _room(stop - sizes, stop, stop[-1])
+    kept = _room(stop - sizes, stop, sizes.sum())
     _share_out(coder, kept, partial(_copy, spans, cells, kept))
     return kept
 
