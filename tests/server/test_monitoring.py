@@ -34,7 +34,7 @@ from fleet import ROOT, Link, Process, RawCall, command, eventually, free_port, 
 from sweepzip import Client, Tls
 from sweepzip_server import metrics, monitor
 from sweepzip_server.workers import __main__ as worker
-from sweepzip_server.workers.messages import Answer, Setup, packed
+from sweepzip_server.workers.messages import Answer, Mailbox, Setup
 from sweepzip_server.workers.process import WorkerProcess
 
 
@@ -113,10 +113,10 @@ def test_gpu_memory_travels_from_torch_to_the_metrics(monkeypatch):
     assert worker.gpu_memory(Setup((), (), "cpu")) is None
 
     async def hear():
-        reader = asyncio.StreamReader()
+        reader, mailbox = asyncio.StreamReader(), Mailbox(os.memfd_create("test"))
         answer = Answer(gpu_memory=worker.gpu_memory(Setup((), (), "cuda:1")))
-        reader.feed_data(b"".join(packed(answer)))
-        await WorkerProcess(Mock(), reader, Mock()).ask("setup", None)
+        reader.feed_data(mailbox.post(answer))
+        await WorkerProcess(Mock(), reader, Mock(), mailbox).ask("setup", None)
 
     asyncio.run(hear())
     gauges = (metrics.gpu_memory_used, metrics.gpu_memory_limit)

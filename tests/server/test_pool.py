@@ -14,6 +14,7 @@ from sweepzip.wire import sweep_to_proto
 from sweepzip_server.settings import Limits, Workers
 from sweepzip_server.workers import process
 from sweepzip_server.workers.coders import Models, RemoteDecoder, RemoteEncoder
+from sweepzip_server.workers.messages import LENGTH, Mailbox
 from sweepzip_server.workers.pool import Account, Pool
 from sweepzip_server.workers.process import usable_cpus
 
@@ -33,6 +34,17 @@ def test_a_containers_cpu_limit_bounds_the_cpus(tmp_path, files, limit):
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     assert usable_cpus(tmp_path) == (limit or len(os.sched_getaffinity(0)))
+
+
+def test_long_messages_bypass_the_socket_and_huge_ones_leave_no_memory_behind():
+    mailbox = Mailbox(os.memfd_create("test"))
+    for size in (3_000_000, 100, 70_000, 20_000_000):
+        message = os.urandom(size)
+        sent = mailbox.post(message)
+        (length,), followed = LENGTH.unpack_from(sent), sent[LENGTH.size :]
+        assert len(followed) == mailbox.on_socket(length) < 1000
+        assert mailbox.take(length, followed) == message
+    assert os.fstat(mailbox.descriptor).st_size == 0
 
 
 def test_use_is_forgotten_over_time_so_nobody_waits_for_ever():

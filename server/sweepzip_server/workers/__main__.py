@@ -29,12 +29,12 @@ from sweepzip_server.workers.messages import (
     Answer,
     Check,
     Encode,
+    Mailbox,
     Notice,
     Order,
     Preview,
     Setup,
     Task,
-    packed,
 )
 
 
@@ -98,30 +98,30 @@ def _narrowed(sweep: Sweep, fields: tuple[str, ...]) -> Sweep:
     return replace(sweep, points=repack_fields(sweep.points[kept]))
 
 
-def _received(server: socket.socket) -> Iterator[Any]:
+def _received(server: socket.socket, mailbox: Mailbox) -> Iterator[Any]:
     with server.makefile("rb") as stream:
-        while length := stream.read(LENGTH.size):
-            yield pickle.loads(stream.read(*LENGTH.unpack(length)))
+        while head := stream.read(LENGTH.size):
+            (length,) = LENGTH.unpack(head)
+            yield mailbox.take(length, stream.read(mailbox.on_socket(length)))
 
 
 class _Sender(logging.Handler):
     """Sends answers, and whatever the codec logs on any of its threads."""
 
-    def __init__(self, server: socket.socket) -> None:
+    def __init__(self, server: socket.socket, mailbox: Mailbox) -> None:
         super().__init__()
-        self._server, self._sending = server, threading.Lock()
+        self._server, self._mailbox, self._sending = server, mailbox, threading.Lock()
 
     def send(self, message: Answer | Notice) -> None:
         with self._sending:
-            for part in packed(message):
-                self._server.sendall(part)
+            self._server.sendall(self._mailbox.post(message))
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.send(Notice(record.getMessage()))
+        self.send(Notice(record.getMessage()[:1000]))
 
 
-def main(server: socket.socket) -> None:
-    messages, sender = _received(server), _Sender(server)
+def main(server: socket.socket, mailbox: Mailbox) -> None:
+    messages, sender = _received(server, mailbox), _Sender(server, mailbox)
     logging.getLogger("sweepzip_models").addHandler(sender)
     setup = next(messages)
     try:
@@ -142,4 +142,4 @@ if __name__ == "__main__":
     # A service manager signals every process, but the server needs its workers while it drains.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     with suppress(ConnectionError, EOFError, pickle.UnpicklingError):
-        main(socket.socket(fileno=int(sys.argv[1])))
+        main(socket.socket(fileno=int(sys.argv[1])), Mailbox(int(sys.argv[2])))

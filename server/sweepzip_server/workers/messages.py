@@ -1,7 +1,9 @@
 """What a server and its worker say to each other: pickles, each after its length."""
 
+import os
 import pickle
 import struct
+import weakref
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +11,8 @@ from sweepzip.options import CodecKeywords
 from sweepzip.v1 import sweep_pb2
 
 LENGTH = struct.Struct("<Q")
+_MOST_SOCKET_BYTES = 1 << 16
+_MOST_KEPT_BYTES = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,32 @@ class Notice:
     text: str
 
 
-def packed(message: object) -> list[bytes]:
-    data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
-    return [LENGTH.pack(len(data)), data]
+class Mailbox:
+    """Shared memory for long messages, which a socket would pass in many slow turns.
+
+    Only a task and its answer are ever long, and those alternate, so there is room for one.
+    """
+
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+        weakref.finalize(self, os.close, descriptor)
+
+    def post(self, message: object) -> bytes:
+        """What to send on the socket: the length, and the message itself if it is short."""
+        data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+        if self.on_socket(len(data)):
+            return LENGTH.pack(len(data)) + data
+        if os.pwrite(self.descriptor, data, 0) < len(data):
+            raise OSError(f"there is no memory to pass on {len(data):,} bytes")
+        return LENGTH.pack(len(data))
+
+    @staticmethod
+    def on_socket(length: int) -> int:
+        """The bytes that follow a length on the socket."""
+        return length if length <= _MOST_SOCKET_BYTES else 0
+
+    def take(self, length: int, followed: bytes) -> Any:
+        data = followed or os.pread(self.descriptor, length, 0)
+        if length > _MOST_KEPT_BYTES:
+            os.ftruncate(self.descriptor, 0)
+        return pickle.loads(data)

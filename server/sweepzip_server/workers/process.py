@@ -4,7 +4,6 @@ import asyncio
 import functools
 import math
 import os
-import pickle
 import socket
 import sys
 from contextlib import suppress
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import Self
 
 from sweepzip_server import logs, metrics
-from sweepzip_server.workers.messages import LENGTH, Answer, Notice, packed
+from sweepzip_server.workers.messages import LENGTH, Answer, Mailbox, Notice
 
 # The pool decides how many threads run, so libraries must not start one for each core.
 _ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -28,29 +27,33 @@ class WorkerProcess:
         process: asyncio.subprocess.Process,
         reader: asyncio.StreamReader,
         writer: asyncio.StreamWriter,
+        mailbox: Mailbox,
     ) -> None:
+        self._mailbox = mailbox
         self._process, self._reader, self._writer = process, reader, writer
         self.pid, self.wait = process.pid, process.wait
 
     @classmethod
     async def spawn(cls) -> Self:
         ours, theirs = socket.socketpair()
+        mailbox = Mailbox(os.memfd_create("sweepzip-mailbox"))
         with theirs:
+            shared = [theirs.fileno(), mailbox.descriptor]
             process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-m", __package__, str(theirs.fileno())),
-                pass_fds=[theirs.fileno()],
+                *(sys.executable, "-P", "-m", __package__, *map(str, shared)),
+                pass_fds=shared,
                 env=_ENVIRONMENT | dict(os.environ),
                 start_new_session=True,  # Ctrl-C is for the server alone.
             )
-        return cls(process, *await asyncio.open_unix_connection(sock=ours, limit=1 << 24))
+        return cls(process, *await asyncio.open_unix_connection(sock=ours), mailbox)
 
     def tell(self, message: object) -> None:
         if not self._writer.is_closing():
-            self._writer.writelines(packed(message))
+            self._writer.write(self._mailbox.post(message))
 
     async def ask(self, message: object, timeout_s: float | None) -> Answer:
-        self.tell(message)
         try:
+            self.tell(message)
             async with asyncio.timeout(timeout_s):
                 while isinstance(answer := await self._receive(), Notice):
                     _log_once(answer.text)
@@ -65,7 +68,7 @@ class WorkerProcess:
 
     async def _receive(self) -> Answer | Notice:
         (length,) = LENGTH.unpack(await self._reader.readexactly(LENGTH.size))
-        return pickle.loads(await self._reader.readexactly(length))
+        return self._mailbox.take(length, await self._reader.readexactly(Mailbox.on_socket(length)))
 
     def resident_bytes(self) -> int:
         try:
