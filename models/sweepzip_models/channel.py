@@ -57,12 +57,12 @@ class Writer(Channel):
 
     def finish(self) -> tuple[bytes, list[bytes]]:
         """The side bytes and the lanes, as `Reader` takes them."""
-        return bytes(self._side), [self.plain.finish()]
+        return bytes(self._side), self.plain.finish()
 
 
 class Reader(Channel):
     def __init__(self, side: bytes, lanes: Sequence[bytes]) -> None:
-        self.plain = LaneReader(lanes[0])
+        self.plain = LaneReader(lanes[:1])
         self._side, self._position = side, 0
 
     def number(self, value: int | None = None) -> int:

@@ -14,9 +14,11 @@ from sweepzip.wire import record_bytes
 from sweepzip_models import runtime
 from sweepzip_models.catalog import shipped_by_hash
 from sweepzip_models.channel import Reader
-from sweepzip_models.groups import GroupReader
+from sweepzip_models.groups import MOST_STRANDS, GroupReader
 from sweepzip_models.model import Model, choose_device, load_model
 from sweepzip_models.walk import State, Walk
+
+_STRANDS = [1 + runtime.LANES * each for each in range(1, MOST_STRANDS + 1)]
 
 
 class Decoder:
@@ -86,9 +88,10 @@ class Decoder:
                 f"frame {info.sequence} holds {count:,} points of {info.header.dtype.itemsize:,} "
                 f"bytes, over max_points={self._max_points:,} or max_bytes={self._max_bytes:,}"
             )
-        if len(lanes) != 1 + runtime.LANES:
+        if len(lanes) not in _STRANDS:
             raise FrameError(
-                f"frame {info.sequence} has {len(lanes)} lanes, not {1 + runtime.LANES}"
+                f"frame {info.sequence} has {len(lanes)} strands, "
+                f"not an odd number from {_STRANDS[0]} to {_STRANDS[-1]}"
             )
         channel, coder = Reader(info.message.side, lanes), GroupReader(self._model(info), lanes[1:])
         return Walk(channel, coder, info.fidelity, State() if info.keyframe else self._state, None)

@@ -102,7 +102,7 @@ class Encoder:
         self, sweep: Sweep, plan: planning.Plan, state: State
     ) -> tuple[frame_pb2.Frame, State]:
         fidelity, names = self.options.fidelity, plan.points.dtype.names or ()
-        channel, coder = Writer(), GroupWriter(self._model, _GEOMETRY)
+        channel, coder = Writer(), GroupWriter(self._model, _GEOMETRY, len(plan.points))
         walk = Walk(channel, coder, fidelity, state, plan)
         points = walk.code_positions(plan.layout, len(plan.points), plan.points.dtype)
         spent = Counter({_GEOMETRY: channel.size_bytes})

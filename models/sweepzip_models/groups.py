@@ -15,9 +15,12 @@ import numpy as np
 from sweepzip_models import runtime
 from sweepzip_models.design import Design
 from sweepzip_models.lane import Lane, LaneReader, LaneWriter
+from sweepzip_models.simd import WIDTH
 
 TILE_ROWS = 8192
 """Part of the format: rows coded together. Their features and activations stay in the cache."""
+MOST_STRANDS = WIDTH
+_POINTS_A_STRAND = 4096  # Each strand costs about 4 bytes.
 _MOST_ROWS_AHEAD = 1 << 20  # A waiting group keeps its contexts' arrays alive.
 
 
@@ -32,8 +35,6 @@ class Contexts:
     points of the previous sweep."""
     centres: np.ndarray | None = None
     """(n, components) likely values of a level, for a mixture to start from."""
-    blocks: np.ndarray | None = None
-    """`features` followed by spare rows up to a multiple of `BLOCK_ROWS`, which saves a copy."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,11 +102,12 @@ class _PredictingCoder(GroupCoder):
 class GroupWriter(_PredictingCoder):
     """Knows every symbol already, so the lanes code groups while the walk goes on."""
 
-    def __init__(self, predictor: Predictor, account: str) -> None:
+    def __init__(self, predictor: Predictor, account: str, points: int) -> None:
         self.account = account
         """The name that the following groups' bytes are booked to."""
         super().__init__(predictor)
-        self._lanes = [LaneWriter() for _ in range(runtime.LANES)]
+        strands = min(max(points // _POINTS_A_STRAND, 1), MOST_STRANDS)
+        self._lanes = [LaneWriter(strands) for _ in range(runtime.LANES)]
         self._spent = [Counter[str]() for _ in self._lanes]
         self._jobs: list[Future[None]] = []
         self._rows_ahead = 0
@@ -131,15 +133,18 @@ class GroupWriter(_PredictingCoder):
             job(0, count)
 
     def finish(self) -> tuple[list[bytes], Counter[str]]:
-        """The lanes, and the bytes spent on each account."""
+        """The strands of one lane after the other, and the bytes spent on each account."""
         runtime.finish(self._jobs)
-        return [lane.finish() for lane in self._lanes], sum(self._spent, Counter())
+        lanes = [lane.finish() for lane in self._lanes]
+        strands = None if any(any(lane[1:]) for lane in lanes) else 1
+        return [strand for lane in lanes for strand in lane[:strands]], sum(self._spent, Counter())
 
 
 class GroupReader(_PredictingCoder):
-    def __init__(self, predictor: Predictor, lanes: Sequence[bytes]) -> None:
+    def __init__(self, predictor: Predictor, strands: Sequence[bytes]) -> None:
         super().__init__(predictor)
-        self._lanes = [LaneReader(lane) for lane in lanes]
+        each = len(strands) // runtime.LANES
+        self._lanes = [LaneReader(strands[at : at + each]) for at in range(0, len(strands), each)]
 
     def code(self, group: Group) -> None:
         def read(lane: int, start: int, stop: int) -> None:

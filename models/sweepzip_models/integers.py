@@ -131,7 +131,7 @@ def _code_in_order(
 
 
 def _code_tokens(channel: Channel, tokens: np.ndarray, counts: np.ndarray) -> None:
-    channel.plain.code(tokens, (1 + (counts << 23) // counts.sum()).astype(np.float32))
+    channel.plain.code(tokens, counts[None])
 
 
 def _code_exceptions(channel: Channel, run: np.ndarray, counts: np.ndarray, writing: bool) -> None:

@@ -26,13 +26,13 @@ def group_of(levels, centres, count, unit):
     return Group("", levels.astype(np.int32), lambda *_: contexts, even_scale(count, unit, ROWS))
 
 
-def round_trip_bits(levels, centres, count, unit):
-    network, writer = neutral_network(), LaneWriter()
+def round_trip_bits(levels, centres, count, unit, strands=16):
+    network, writer = neutral_network(), LaneWriter(strands)
     network.code(writer, group_of(levels, centres, count, unit), 0, ROWS)
     data, blank = writer.finish(), group_of(np.zeros(ROWS), centres, count, unit)
     network.code(LaneReader(data), blank, 0, ROWS)
     assert np.array_equal(blank.symbols, levels)
-    return 8 * len(data)
+    return 8 * sum(map(len, data))
 
 
 @pytest.mark.parametrize("unit", [1.0, 7.0, 900.0])
@@ -48,8 +48,9 @@ def test_levels_cost_what_the_distribution_says_in_training_and_in_coding(unit):
     assert network.bits(network.hidden(contexts), targets).sum() == pytest.approx(ideal, 0.01)
 
 
-@pytest.mark.parametrize("count", [1, 2, 17, 65536, 1 << 24])
-def test_levels_far_from_any_prediction_come_back_at_a_bounded_cost(count):
+@pytest.mark.parametrize("strands", [1, 7, 16])
+@pytest.mark.parametrize("count", [1, 2, 17, 65536, 65537, 1 << 24])
+def test_levels_far_from_any_prediction_come_back_at_a_bounded_cost(count, strands):
     levels, centres = np.random.default_rng(count).integers(0, count, (2, ROWS))
     levels[:2] = 0, count - 1
-    assert round_trip_bits(levels, centres, count, 1.0) < ROWS * (2 * np.log2(count) + 24)
+    assert round_trip_bits(levels, centres, count, 1.0, strands) < ROWS * (np.log2(count) + 25)

@@ -3,7 +3,7 @@ between its known neighbours, in the field's unit."""
 
 import numpy as np
 
-from sweepzip_models.fixed_point import BLOCK_ROWS, compand
+from sweepzip_models.fixed_point import compand
 from sweepzip_models.kernel import inline, kernel
 from sweepzip_models.lines.arrangement import FIRST_STRIDE, Lines
 from sweepzip_models.networks.mixture import COMPONENTS
@@ -59,14 +59,13 @@ def gather(
     range_m: np.ndarray,
     past_range_m: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Features in whole blocks of rows, and the mixture's centres, for the `rows` of one pass.
+    """Features and the mixture's centres for the `rows` of one pass.
 
     `values` is (M,) int32 and `past` is what `Recall` gives for it. For an intensity-like field,
     `range_m` holds (M,) float32 ranges and `past_range_m` history's; for ranges both are empty.
     """
     is_level = len(range_m) > 0
-    padded = -(-len(rows) // BLOCK_ROWS) * BLOCK_ROWS
-    out = np.zeros((padded, LEVEL_FEATURES if is_level else RANGE_FEATURES), np.float32)
+    out = np.zeros((len(rows), LEVEL_FEATURES if is_level else RANGE_FEATURES), np.float32)
     centres = np.empty((len(rows), COMPONENTS), np.float32)
     start, line_of, along, across = lines.start, lines.line, lines.along, lines.across
     per_unit, per_gap = np.float32(1 / unit), np.float32(1 / (lines.spacing * stride))

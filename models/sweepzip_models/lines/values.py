@@ -37,14 +37,14 @@ class _Field:
         """`habits` is for the wide context, which None leaves out."""
         rows, (past, older, *_) = group.rows[start:stop], (*self.pasts, NOTHING, NOTHING)
         known = self.lines, rows, group.stride, self.values
-        blocks, centres = contexts.gather(
+        features, centres = contexts.gather(
             *known, past, self.unit, self.middle, self.range_m, self.past_range_m
         )
         if habits is None:
-            return Contexts(blocks[: len(rows)], centres=centres, blocks=blocks)
+            return Contexts(features, centres=centres)
         guesses, habits = centres[:, 0].copy(), habits[start:stop]
         more = wide.gather(*known, guesses, (past, older), self.unit, self.range_m, habits)
-        return Contexts(np.hstack([blocks[: len(rows)], compand(more)]), centres=centres)
+        return Contexts(np.hstack([features, compand(more)]), centres=centres)
 
 
 def code_ranges(

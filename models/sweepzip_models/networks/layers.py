@@ -1,24 +1,22 @@
 """Layers that compute on whole numbers held in float32.
 
 Operands are at most 2048 in magnitude and every sum is below 2^24, so no product or partial sum is
-ever rounded. A matmul is then exact in any order, on any BLAS, and in TF32.
+ever rounded. A GPU's matmul is then exact in any order, also in TF32, and equals the integer
+arithmetic of `stack`, which the CPU uses.
 """
+
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
 
 from sweepzip.errors import ModelError
-from sweepzip_models.fixed_point import ACTIVATION_LIMIT, BLOCK_ROWS, FEATURE_LIMIT, ONE
+from sweepzip_models.fixed_point import ACTIVATION_LIMIT, FEATURE_LIMIT, ONE
+from sweepzip_models.networks.stack import Stack, joined, pack, run_stack
 
 WEIGHT_LIMIT = 2048
 SUM_LIMIT = 1 << 24
 SHIFTS = range(1, 25)
-_HAS_ONEDNN = torch.backends.mkldnn.is_available()
-
-
-def _float32_is_lowered() -> bool:
-    """Whether the host program has let float32 matmuls round. Float64 ones are left alone."""
-    return torch.backends.mkldnn.matmul.fp32_precision == "bf16"  # type: ignore[attr-defined]
 
 
 class Dense(nn.Module):
@@ -26,6 +24,7 @@ class Dense(nn.Module):
 
     matrix: Tensor
     offset: Tensor
+    stack: Stack
 
     def __init__(
         self, inputs: int, outputs: int, *, limit: int = ACTIVATION_LIMIT, relu: bool = True
@@ -41,15 +40,10 @@ class Dense(nn.Module):
         if not self.exact:
             y = torch.addmm(ONE * self.bias, x, self.weight.T)
             return nn.functional.hardtanh(y, self.lowest, ACTIVATION_LIMIT)
-        if x.is_cpu and _float32_is_lowered():
-            y = torch.addmm(self.offset.double(), x.double(), self.matrix.double().T).float()
-        elif x.is_cpu and _HAS_ONEDNN and len(x) >= 2 * BLOCK_ROWS and len(x) % BLOCK_ROWS == 0:
-            # Twice as fast as addmm where MKL leaves AVX-512 unused, and it clamps on the way.
-            bounds = [self.lowest, ACTIVATION_LIMIT]
-            linear = torch.ops.mkldnn._linear_pointwise.default
-            return linear(x, self.matrix, self.offset, "hardtanh", bounds, "").floor_()
-        else:
-            y = torch.addmm(self.offset, x, self.matrix.T)
+        return _on_cpu(self.stack, x) if x.is_cpu else self.by_matmul(x)
+
+    def by_matmul(self, x: Tensor) -> Tensor:
+        y = torch.addmm(self.offset, x, self.matrix.T)
         return y.clamp_(self.lowest, ACTIVATION_LIMIT).floor_()
 
     def to_integers(self) -> dict[str, Tensor]:
@@ -77,6 +71,7 @@ class Dense(nn.Module):
         scale = torch.tensor([1 / (1 << each) for each in shifts], dtype=torch.float32)
         self.register_buffer("matrix", weight.float() * scale[:, None])
         self.register_buffer("offset", bias.float() * scale)
+        self.stack = pack(weight.numpy(), bias.numpy(), shift.numpy(), self.lowest)
         self.exact = True
 
     def _within_bounds(self, weight: Tensor, bias: Tensor) -> Tensor:
@@ -113,15 +108,17 @@ class Trunk(nn.Module):
             *map(Dense, widths, widths[1:]),
         )
 
+    @cached_property
+    def stack(self) -> Stack:
+        return joined([layer.stack for layer in self.layers if isinstance(layer, Dense)])
+
     def forward(self, features: Tensor, remembered: Tensor | None) -> Tensor:
-        parts = [features, self.convolution(remembered)] if self.convolution else [features]
-        rows, spare = len(features), -len(features) % BLOCK_ROWS
-        if self.layers[0].exact and spare and rows > 2 * BLOCK_ROWS:
-            hidden = features.new_empty(rows + spare, sum(part.shape[1] for part in parts))
-            torch.cat(parts, 1, out=hidden[:rows])
-            hidden[rows:] = 0
-        else:
-            hidden = torch.cat(parts, 1) if self.convolution else features
-        for layer in self.layers:
-            hidden = layer.forward(hidden)
-        return hidden[:rows]
+        if self.convolution:
+            features = torch.cat([features, self.convolution(remembered)], 1)
+        if features.is_cpu and self.layers[0].exact:
+            return _on_cpu(self.stack, features)
+        return self.layers(features)
+
+
+def _on_cpu(stack: Stack, x: Tensor) -> Tensor:
+    return torch.from_numpy(run_stack(stack, x.contiguous().numpy()))

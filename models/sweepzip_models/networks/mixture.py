@@ -1,42 +1,56 @@
 """The model of a whole-numbered level, such as a range or an intensity: a mixture of bell curves.
 
 Each component starts from a likely value that the layout supplies. The network gives its weight,
-moves it and sets its width. A level is coded by narrowing an interval 16 ways at a time, so any
-number of levels costs about one small symbol.
+moves it and sets its width. A level's interval is found by bisection, so no table of all levels is
+ever made.
 """
 
 import math
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from sweepzip_models.fixed_point import EXP2, EXP2_ZERO, ONE
+from sweepzip_models.fixed_point import ONE, rough_exp2
 from sweepzip_models.groups import Contexts, Group
 from sweepzip_models.kernel import inline, kernel
-from sweepzip_models.lane import Lane
+from sweepzip_models.lane import TOTAL, Lane, advance, is_writing, peek
 from sweepzip_models.networks.layers import Dense
 from sweepzip_models.networks.network import Network, Size
+from sweepzip_models.networks.stack import Stack, joined, run_stack
+from sweepzip_models.simd import (
+    PLACES,
+    WIDTH,
+    Vector,
+    if_below,
+    load,
+    magnitude,
+    maximum,
+    minimum,
+    spread,
+    sqrt,
+    store,
+    take,
+    to_floats,
+    to_integers,
+)
 
 COMPONENTS = 5
-_WAYS = 16
+_MOST_HALVINGS, _HALVINGS = 16, 12  # For one symbol; and for the first, where it takes two.
+_FLOOR = 2.0**-23
 _WIDTH_AT_ZERO = 4.0  # In units. A curve of width w has a standard deviation of w / 2.
 FAR = 1e9
 """The outer edge of the first and of the last level, which take the curves' tails."""
-_BLOCK = 64
 
-# The rows whose level is still being narrowed down are kept in blocks, (blocks, entries, _BLOCK),
-# so that LLVM can use SIMD across rows. `curves` is float32, with these entries for each component:
+# A row's outputs, and the curves made from them, have these entries for each component.
 _WEIGHT, _MEAN, _SHARPNESS = 0, COMPONENTS, 2 * COMPONENTS
-# `marks` is int32: the row and its table of edges, its interval (high is exclusive), the strongest
-# curve's mean and a step to suit it, then the origin and step of the current division.
-_ROW, _TABLE, _LOW, _HIGH, _FOCUS, _GRAIN, _ORIGIN, _STEP = range(8)
 
 
 class MixtureNetwork(Network):
     def __init__(self, features: int, size: Size) -> None:
         super().__init__(features, size)
-        self.head = Dense(size.widths[-1], 3 * COMPONENTS + 1, relu=False)  # 16 suits SIMD.
+        self.head = Dense(size.widths[-1], WIDTH, relu=False)
 
     def outputs(self, hidden: Tensor) -> Tensor:
         return self.head(hidden)
@@ -44,18 +58,19 @@ class MixtureNetwork(Network):
     def code(self, lane: Lane, group: Group, start: int, stop: int) -> None:
         contexts, scale = group.contexts(start, stop), group.scale
         assert scale is not None and contexts.centres is not None
-        whole = contexts if contexts.blocks is None else Contexts(contexts.blocks)
-        outputs = self.head(self.hidden(whole)).cpu().numpy()[: stop - start]
-        levels, beam = group.symbols[start:stop], scale.beam[start:stop]
-        axis, found = (scale.count, scale.edges), np.empty_like(levels) if lane.writing else levels
-        curves, marks, weights, parts = _begin(
-            outputs, contexts.centres, scale.unit, beam, 1, *axis, levels
-        )
-        reach = 1
-        while len(parts):
-            lane.code(parts, weights)
-            reach = min(reach * _WAYS, scale.count)
-            weights, parts = _narrow(curves, marks, parts, reach, *axis, levels, found)
+        if self.device.type == "cpu" and not self.size.convolution:
+            outputs = run_stack(self._stack, contexts.features)
+        else:
+            outputs = self.head(self.hidden(contexts)).cpu().numpy()
+        axis, levels = (scale.unit, scale.count, scale.edges), group.symbols[start:stop]
+        with lane.tape(2 * (len(levels) // lane.strands + 1), lane.strands) as tape:
+            _code_levels(
+                tape, lane.strands, outputs, contexts.centres, *axis, scale.beam[start:stop], levels
+            )
+
+    @cached_property
+    def _stack(self) -> Stack:
+        return joined([self.trunk.stack, self.head.stack])
 
     @staticmethod
     def targets(group: Group, contexts: Contexts, start: int, stop: int) -> np.ndarray:
@@ -84,154 +99,95 @@ def _bell_cdf(x: Tensor) -> Tensor:
 
 
 @inline
-def _exact_bell_cdf(x: np.float32) -> np.float32:
+def _exact_bell_cdf(x: Vector) -> Vector:
     """Student's t with 6 degrees of freedom, less a half: near a logistic, but needs no exp."""
-    u = x / np.sqrt(np.float32(1) + x * x)
+    u = x / sqrt(1 + x * x)
     square = u * u
-    inner = np.float32(-10 / 16) + square * np.float32(3 / 16)
-    return u * (np.float32(15 / 16) + square * inner)
+    return u * (15 / 16 + square * (-10 / 16 + square * (3 / 16)))
 
 
 @kernel
-def _begin(
+def _code_levels(
+    tape: np.ndarray,
+    strands: int,
     outputs: np.ndarray,
     centres: np.ndarray,
     unit: float,
-    beam: np.ndarray,
-    reach: int,
-    level_count: int,
-    edges: np.ndarray,
-    levels: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The curves and marks of every row, and their first division."""
-    count, blocks = len(outputs), -(-len(outputs) // _BLOCK)
-    curves = np.empty((blocks, 3 * COMPONENTS, _BLOCK), np.float32)
-    marks = np.empty((blocks, _STEP + 1, _BLOCK), np.int32)
-    per_width, most = np.float32(1 / (_WIDTH_AT_ZERO * unit)), np.float32(level_count)
-    for block in range(blocks):
-        curve, mark = curves[block], marks[block]
-        for j in range(_BLOCK):
-            row = np.uint64(min(block * _BLOCK + j, count - 1))
-            top = mean = sharpness = np.float32(0)
-            for k in range(COMPONENTS):
-                move = outputs[row, COMPONENTS + k] * np.float32(1 / ONE)
-                move *= np.float32(unit) * (np.float32(1) + abs(move))
-                log_width = np.int32(outputs[row, 2 * COMPONENTS + k])
-                weight = EXP2[np.uint32(EXP2_ZERO + np.int32(outputs[row, k]))]
-                middle = centres[row, k] + move + np.float32(0.5)
-                narrowness = per_width * EXP2[np.uint32(EXP2_ZERO - log_width)]
-                curve[_WEIGHT + k, j], curve[_MEAN + k, j] = weight, middle
-                curve[_SHARPNESS + k, j] = narrowness
-                mean, sharpness = (middle, narrowness) if weight > top else (mean, sharpness)
-                top = max(top, weight)
-            mark[_ROW, j], mark[_TABLE, j] = row, beam[row] * edges.shape[1]
-            mark[_LOW, j], mark[_HIGH, j] = 0, level_count
-            mark[_FOCUS, j] = min(max(mean, np.float32(0)), most)
-            mark[_GRAIN, j] = np.float32(1) + min(np.float32(0.05) / sharpness, most)
-    weights, parts = _divide(curves, marks, count, reach, level_count, edges, levels)
-    return curves, marks, weights, parts
-
-
-@kernel
-def _narrow(
-    curves: np.ndarray,
-    marks: np.ndarray,
-    parts: np.ndarray,
-    reach: int,
-    level_count: int,
-    edges: np.ndarray,
-    levels: np.ndarray,
-    found: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Shrink each interval to its coded part, note its start in `found`, and divide the rest."""
-    count = 0
-    for place, part in enumerate(parts):
-        block, j = np.uint64(place // _BLOCK), np.uint64(place % _BLOCK)
-        origin, step, high = (
-            marks[block, _ORIGIN, j],
-            marks[block, _STEP, j],
-            marks[block, _HIGH, j],
-        )
-        low = min(origin + part * step, high) if part else marks[block, _LOW, j]
-        high = min(origin + (part + 1) * step, high) if part < _WAYS - 1 else high
-        found[np.uint32(marks[block, _ROW, j])] = min(low, level_count - 1)
-        if high - low > 1:
-            marks[block, _LOW, j], marks[block, _HIGH, j] = low, high
-            to_block, to = np.uint64(count // _BLOCK), np.uint64(count % _BLOCK)
-            for entry in range(3 * COMPONENTS):
-                curves[to_block, entry, to] = curves[block, entry, j]
-            for entry in range(_ORIGIN):
-                marks[to_block, entry, to] = marks[block, entry, j]
-            count += 1
-    return _divide(curves, marks, count, reach, level_count, edges, levels)
-
-
-@kernel
-def _divide(
-    curves: np.ndarray,
-    marks: np.ndarray,
     count: int,
-    reach: int,
-    level_count: int,
     edges: np.ndarray,
+    beam: np.ndarray,
     levels: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Cut each interval into 16 parts, narrow near the focus and with the rest in the outer two.
+) -> None:
+    """Take one row for each strand at a time, and halve all their intervals together."""
+    curves, bits = np.empty(WIDTH * WIDTH, np.float32), 0
+    work = np.zeros(2 * WIDTH, np.int32)
+    while 1 << bits < count:
+        bits += 1
+    for first in range(0, len(levels), strands):
+        used = min(strands, len(levels) - first)
+        rows = minimum(first + load(PLACES, 0), len(levels) - 1)
+        whole = _set_curves(curves, outputs, centres, rows, unit)
+        truth, axis = take(levels, rows), take(beam, rows) * (count + 1)
+        level, below_low, below_high, top = spread(0), whole * -0.5, whole * 0.5, bits
+        while top:
+            bottom = top - _HALVINGS if top > _MOST_HALVINGS else 0
+            for strand in range(0 if is_writing(tape) else used):
+                work[strand] = peek(tape, strand)
+            target, parts = load(work, 0), 1 << top - bottom
+            # Every part has one of TOTAL to itself, and the others go by mass. The floor makes
+            # a far tail, which has none, evenly likely.
+            base, floor = below_low, whole * (_FLOOR / parts)
+            share = (TOTAL - parts) / (maximum(below_high - base, 0) + floor * parts)
+            part, start, end = spread(0), spread(0.0), spread(float(TOTAL - parts))
+            for bit in range(top - bottom - 1, -1, -1):
+                half = part + (1 << bit)
+                middle = level + (half << bottom)
+                if edges.size:
+                    edge = take(edges, axis + minimum(middle, count))
+                else:
+                    edge = if_below(middle, count, to_floats(middle), FAR)
+                below = _mass_below(curves, edge)
+                # Rounding can make the mass dip, so it is kept between the ends found so far.
+                cut = minimum(maximum((below - base + to_floats(half) * floor) * share, start), end)
+                room = truth - middle if is_writing(tape) else target - half - to_integers(cut)
+                part, start = if_below(room, 0, part, half), if_below(room, 0, start, cut)
+                end = if_below(room, 0, cut, end)
+                below_low = if_below(room, 0, below_low, below)
+                below_high = if_below(room, 0, below, below_high)
+            store(work, 0, to_integers(start) + part)
+            store(work, WIDTH, to_integers(end) + part + 1)
+            for strand in range(used):
+                advance(tape, strand, work[strand], work[WIDTH + strand])
+            level, top = level + (part << bottom), bottom
+        store(work, 0, minimum(level, count - 1))
+        for strand in range(used):
+            levels[first + strand] = work[strand]
 
-    Returns the parts' weights, and the part that holds each of `levels`.
-    """
-    weights, parts = np.empty((count, _WAYS), np.float32), np.empty(count, np.int32)
-    mass, cuts = (
-        np.empty((_WAYS + 1) * _BLOCK, np.float32),
-        np.empty((_WAYS + 1) * _BLOCK, np.int32),
-    )
-    floor, gain, table = np.empty(_BLOCK, np.float32), np.empty(_BLOCK, np.float32), edges.ravel()
-    for block in range(-(-count // _BLOCK)):
-        curve, mark = curves[block].ravel(), marks[block].ravel()
-        for j in range(_BLOCK):
-            low, high = mark[_LOW * _BLOCK + j], mark[_HIGH * _BLOCK + j]
-            step = min((high - low + _WAYS - 1) >> 4, mark[_GRAIN * _BLOCK + j] * reach)
-            origin = max(
-                low, min(mark[_FOCUS * _BLOCK + j] - _WAYS // 2 * step, high - _WAYS * step)
-            )
-            mark[_ORIGIN * _BLOCK + j], mark[_STEP * _BLOCK + j] = origin, step
-            cuts[j], cuts[_WAYS * _BLOCK + j] = low, high
-        for t in range(1, _WAYS):
-            for j in range(_BLOCK):
-                cut = np.int32(mark[_ORIGIN * _BLOCK + j] + t * mark[_STEP * _BLOCK + j])
-                cuts[t * _BLOCK + j] = min(cut, mark[_HIGH * _BLOCK + j])
-        if len(table):
-            for at in range(len(cuts)):
-                mass[at] = table[np.uint32(mark[_TABLE * _BLOCK + at % _BLOCK] + cuts[at])]
-        else:
-            for at in range(len(cuts)):
-                edge = np.float32(FAR) if cuts[at] == level_count else np.float32(cuts[at])
-                mass[at] = edge if cuts[at] else np.float32(-FAR)
-        for t in range(_WAYS + 1):
-            for j in range(_BLOCK):
-                below = np.float32(0)
-                for k in range(COMPONENTS):
-                    x = mass[t * _BLOCK + j] - curve[(_MEAN + k) * _BLOCK + j]
-                    x *= curve[(_SHARPNESS + k) * _BLOCK + j]
-                    below += curve[(_WEIGHT + k) * _BLOCK + j] * _exact_bell_cdf(x)
-                mass[t * _BLOCK + j] = below
-        for j in range(_BLOCK):
-            whole = np.float32(0)
-            for k in range(COMPONENTS):
-                whole += curve[(_WEIGHT + k) * _BLOCK + j]
-            # The floor makes a far tail, where float32 sees no mass, evenly likely.
-            inside = max(mass[_WAYS * _BLOCK + j] - mass[j], np.float32(0))
-            floor[j] = np.float32(1e-7) * whole
-            gain[j] = np.float32(1 << 22) / (inside + np.float32(1e-5) * whole)
-        for t in range(_WAYS):
-            for j in range(_BLOCK):
-                share = max(mass[(t + 1) * _BLOCK + j] - mass[t * _BLOCK + j], np.float32(0))
-                mass[t * _BLOCK + j] = np.ceil((share + floor[j]) * gain[j])
-        for j in range(min(_BLOCK, count - block * _BLOCK)):
-            place = np.uint64(block * _BLOCK + j)
-            for t in range(_WAYS):
-                weights[place, t] = mass[t * _BLOCK + j]
-            ahead = levels[np.uint32(mark[_ROW * _BLOCK + j])] - mark[_ORIGIN * _BLOCK + j]
-            step = np.uint32(mark[_STEP * _BLOCK + j])
-            parts[place] = min(int(np.uint32(max(ahead, 0)) // step), _WAYS - 1)
-    return weights, parts
+
+@inline
+def _set_curves(
+    curves: np.ndarray, outputs: np.ndarray, centres: np.ndarray, rows: Vector, unit: float
+) -> Vector:
+    """Fill in a vector for each of the rows' outputs. Returns the sums of their weights."""
+    whole, per_width = spread(0.0), np.float32(1 / (_WIDTH_AT_ZERO * unit))
+    for k in range(COMPONENTS):
+        at = rows * WIDTH + k
+        weight = rough_exp2(to_integers(take(outputs, at + _WEIGHT)))
+        move = take(outputs, at + _MEAN) * (1 / ONE)
+        mean = move * (unit * (1 + magnitude(move))) + 0.5 + take(centres, rows * COMPONENTS + k)
+        sharpness = rough_exp2(0 - to_integers(take(outputs, at + _SHARPNESS))) * per_width
+        store(curves, WIDTH * (_WEIGHT + k), weight)
+        store(curves, WIDTH * (_MEAN + k), mean)
+        store(curves, WIDTH * (_SHARPNESS + k), sharpness)
+        whole = whole + weight
+    return whole
+
+
+@inline
+def _mass_below(curves: np.ndarray, edge: Vector) -> Vector:
+    """Less half of the whole mass."""
+    below = spread(0.0)
+    for k in range(COMPONENTS):
+        x = (edge - load(curves, WIDTH * (_MEAN + k))) * load(curves, WIDTH * (_SHARPNESS + k))
+        below = below + load(curves, WIDTH * (_WEIGHT + k)) * _exact_bell_cdf(x)
+    return below

@@ -6,12 +6,24 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sweepzip_models.fixed_point import EXP2, EXP2_ZERO, ONE
+from sweepzip_models.fixed_point import ACTIVATION_LIMIT, ONE, rough_exp2
 from sweepzip_models.groups import Contexts, Group
 from sweepzip_models.kernel import kernel
-from sweepzip_models.lane import Lane
+from sweepzip_models.lane import TOTAL, Lane, code_symbols
 from sweepzip_models.networks.layers import Dense
 from sweepzip_models.networks.network import Network, Size
+from sweepzip_models.simd import (
+    PLACES,
+    WIDTH,
+    element,
+    if_below,
+    load,
+    running_max,
+    running_sum,
+    store,
+    to_floats,
+    to_integers,
+)
 
 _NIBBLE_FEATURES = 8
 
@@ -40,8 +52,10 @@ class OccupancyNetwork(Network):
     def code(self, lane: Lane, group: Group, start: int, stop: int) -> None:
         hidden, symbols = self.hidden(group.contexts(start, stop)), group.symbols[start:stop]
         first, second = symbols & 15, symbols >> 4
-        lane.code(first, _softmax(self.first(hidden).cpu().numpy()))
-        lane.code(second, _softmax(self.second_logits(hidden, self.tensor(first)).cpu().numpy()))
+        with lane.tape(2 * len(symbols)) as tape:
+            code_symbols(tape, _softmax(self.first(hidden).cpu().numpy()), first)
+            logits = self.second_logits(hidden, self.tensor(first))
+            code_symbols(tape, _softmax(logits.cpu().numpy()), second)
         symbols[:] = first | second << 4
 
     @staticmethod
@@ -63,12 +77,13 @@ class OccupancyNetwork(Network):
 
 @kernel
 def _softmax(logits: np.ndarray) -> np.ndarray:
-    """Turn (n, 16) base-2 logits into a lane's weights, in place."""
-    for row in range(len(logits)):
-        top = np.int32(logits[row, 0])
-        for symbol in range(16):
-            top = max(top, np.int32(logits[row, symbol]))
-        for symbol in range(16):
-            power = EXP2[np.uint32(EXP2_ZERO + 19 * ONE + np.int32(logits[row, symbol]) - top)]
-            logits[row, symbol] = np.ceil(power)
-    return logits
+    """The ends of a lane's intervals, from (n, 16) base-2 logits."""
+    ends, places = np.empty(logits.shape, np.int32), load(PLACES, 0)
+    for row in range(0, logits.size, WIDTH):
+        raised = to_integers(load(logits, row)) + ACTIVATION_LIMIT
+        powers = rough_exp2(raised - element(running_max(raised), WIDTH - 1) + 26 * ONE)
+        passed = to_floats(running_sum(to_integers(powers)))
+        share = np.float32(TOTAL - 2 * WIDTH) / element(passed, WIDTH - 1)
+        shared = to_integers(passed * share) + places + 1
+        store(ends, row, if_below(places, WIDTH - 1, shared, TOTAL))
+    return ends

@@ -11,10 +11,10 @@ from sweepzip_models.kernel import inline, kernel
 from sweepzip_models.scan.adaptive import (
     VALUE_BITS,
     VALUE_SLOTS,
+    VALUE_WORDS,
     code_bit,
     code_value,
     fresh_odds,
-    open_tape,
 )
 from sweepzip_models.sensor.model import AZIMUTH, MAX_TICKS, Calibration
 
@@ -90,8 +90,9 @@ def code_pattern(
         before = None
     odds = before.odds.copy() if before else fresh_odds(_COUNT_CONTEXTS)
 
-    most_bytes = known and 64 * columns + 2 * depth * counts.size + has_fine * 16 * count
-    with open_tape(channel, most_bytes) as tape:
+    with channel.plain.tape(
+        VALUE_WORDS * (columns + has_fine * count) + (depth + 1) * counts.size
+    ) as tape:
         _code_columns(tape, fresh_odds((_RUNS + 6) * VALUE_SLOTS), usual, column_tick)
         if not within_reach(column_tick):
             raise FrameError("the frame holds a firing at an impossible angle")

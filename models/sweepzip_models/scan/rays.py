@@ -7,7 +7,7 @@ import numpy as np
 from sweepzip.errors import FrameError
 from sweepzip_models.channel import Channel
 from sweepzip_models.kernel import kernel
-from sweepzip_models.scan.adaptive import VALUE_SLOTS, code_bit, code_value, fresh_odds, open_tape
+from sweepzip_models.scan.adaptive import VALUE_SLOTS, VALUE_WORDS, code_bit, code_value, fresh_odds
 from sweepzip_models.scan.lines import Lines, arrange
 from sweepzip_models.scan.order import code_order
 from sweepzip_models.scan.pattern import Memory, code_pattern
@@ -81,7 +81,7 @@ def code_echoes(channel: Channel, plan: ScanPlan | None, rays: Rays, steps: np.n
     twin_row = rays.lines.twin_row
     echo_steps = plan.echo_steps if plan else np.zeros(len(twin_row), np.int64)
     if len(twin_row):
-        with open_tape(channel, plan and 16 * len(twin_row)) as tape:
+        with channel.plain.tape(VALUE_WORDS * len(twin_row)) as tape:
             odds = fresh_odds((2 * _ECHO_CONTEXTS + 2) * VALUE_SLOTS)
             _code_echoes(tape, odds, twin_row, steps.astype(np.int64), echo_steps)
         if not (echo_steps.view(np.uint64) < STEP_LIMIT).all():

@@ -14,7 +14,7 @@ from sweepzip_models.networks.papers.muscle import Convolution, perceptron
 from sweepzip_models.octree.past_intensity import COLUMNS, LEVELS, OFFSET, POSITION
 
 _KERNEL = (16, 32)
-_TOP_BITS = 15
+_TOP_BITS = 24
 
 
 class _Neighbours(nn.Module):
@@ -47,7 +47,8 @@ class IntensityNetwork(Network):
     def code(self, lane: Lane, group: Group, start: int, stop: int) -> None:
         logits = self.head(self.hidden(group.contexts(start, stop))).int()
         below_top = (logits - logits.amax(1, keepdim=True)).cpu().numpy()
-        lane.code(group.symbols[start:stop], np.ceil(EXP2[EXP2_ZERO + _TOP_BITS * ONE + below_top]))
+        weights = EXP2[EXP2_ZERO + _TOP_BITS * ONE + below_top].astype(np.int64)
+        lane.code(group.symbols[start:stop], weights)
 
     @staticmethod
     def targets(group: Group, contexts: Contexts, start: int, stop: int) -> np.ndarray:
