@@ -49,7 +49,7 @@ class Encoder:
 
     @property
     def history_bytes(self) -> int:
-        return self._state.nbytes + (self._landmarks.nbytes if self._landmarks else 0)
+        return self._state.nbytes + (self._landmarks.xyz.nbytes if self._landmarks else 0)
 
     def reset(self) -> None:
         """Drop the history but not the sensor fit. The next frame is a keyframe."""
@@ -65,7 +65,7 @@ class Encoder:
             raise OptionError(f"sequence is {sequence}; use 0 to 2^64 - 1")
         cause = self._keyframe_cause(sweep, keyframe)
         before = None if cause else self._landmarks
-        found = planning.survey(sweep, self._tracker, before, self._motion, self._model.wide)
+        found = planning.survey(sweep, self._tracker, before, self._motion)
         if not cause and found.sensor and not same_calibration(found.sensor, self._state.sensor):
             cause = "sensor"
         plan = planning.plan(

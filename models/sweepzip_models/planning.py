@@ -13,7 +13,7 @@ from sweepzip_models.chain import ChainPlan, plan_chain, plan_repeats, repeat_bi
 from sweepzip_models.corrections import LOSSLESS_STEP_M, cubic_step, is_real
 from sweepzip_models.fields import Choice
 from sweepzip_models.octree.layout import OctreePlan, plan_octree
-from sweepzip_models.registration import Landmarks, find_motion
+from sweepzip_models.registration import Landmarks, register
 from sweepzip_models.scan import ScanPlan, plan_scan
 from sweepzip_models.sensor import Sensor, SensorTracker
 from sweepzip_models.voxels import central_points
@@ -60,18 +60,13 @@ class Plan:
 
 
 def survey(
-    sweep: Sweep,
-    tracker: SensorTracker,
-    before: Landmarks | None,
-    guess: np.ndarray | None,
-    precise: bool = False,
+    sweep: Sweep, tracker: SensorTracker, before: Landmarks | None, guess: np.ndarray | None
 ) -> Survey:
     """Fit the sensor, and meanwhile register the sweep against the one `before`."""
     xyz = sweep.xyz
-    landmarks = Landmarks.of(xyz, sweep.pose, precise)
-    motion = runtime.submit(0, find_motion, before, landmarks, guess) if before else None
+    registered = runtime.submit(0, register, xyz, sweep.pose, before, guess)
     sensor = tracker.track(xyz)
-    return Survey(sweep, xyz, sensor, landmarks, motion.result() if motion else None)
+    return Survey(sweep, xyz, sensor, *registered.result())
 
 
 def plan(found: Survey, options: CodecOptions, keyframe: bool, papers: bool = False) -> Plan:

@@ -1,22 +1,25 @@
-"""The motion between two sweeps, from their poses and by registration.
+"""The motion between two sweeps, from their poses and by point-to-plane registration.
 
 Only the encoder runs this, so floats are free to differ: the rounded result travels in the frame.
 """
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 
 import numpy as np
-import small_gicp
 
-from sweepzip_models.corrections import is_real
 from sweepzip_models.history import quantise_motion
+from sweepzip_models.kernel import kernel
+from sweepzip_models.patches import Patches, distances, find_patches
 
-_SAMPLE_POINTS = 5000
-_FINE_POINTS = 80_000
-_FEWEST_POINTS = 50
-_REACH_M = 2000.0
+_SAMPLE_POINTS = 16_000
+_LANDMARKS = 1500
+_FEWEST_LANDMARKS = 50
+_REACH_M = 900.0
 _LEAST_OVERLAP = 0.5
+_COARSENESS = (8, 4, 2, 1)  # Cell sizes that are tried in turn. A guess makes the first needless.
+_MOST_STEPS = 8
+_SETTLED = 0.004  # In cells: a step that ends the search at the finest size.
+_LEVER_M = 20.0  # Weighs a rotation against a shift.
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,67 +27,44 @@ class Landmarks:
     """What registration keeps of a sweep."""
 
     xyz: np.ndarray
-    """(n, 3) float64 sample of the points, measured from `centre`."""
+    """(n, 3) float64 places on its surfaces, measured from `centre`."""
     centre: np.ndarray
     pose: np.ndarray | None
-    coarseness: float = 1.0
-    finer: "Landmarks | None" = None
-    """A denser sample, on which a motion is refined."""
-
-    @classmethod
-    def of(cls, xyz: np.ndarray, pose: np.ndarray | None, precise: bool = False) -> "Landmarks":
-        """`precise` saves about 0.4% of the bits, and takes longer than coding with `fast` does."""
-        finer = replace(cls._sampled(xyz, pose, _FINE_POINTS), coarseness=0.3) if precise else None
-        return replace(cls._sampled(xyz, pose, _SAMPLE_POINTS), finer=finer)
-
-    @classmethod
-    def _sampled(cls, xyz: np.ndarray, pose: np.ndarray | None, most: int) -> "Landmarks":
-        # Golden-ratio steps cannot fall in with the period of beams or of returns.
-        count = min(len(xyz), most)
-        picks = (np.arange(count) * 0.6180339887498949 % 1 * len(xyz)).astype(np.int64)
-        sample = xyz.take(np.sort(picks), axis=0) if count < len(xyz) else xyz
-        sample = sample[is_real(sample) & (np.abs(sample) < 1e12).all(axis=1)]
-        centre = np.median(sample[::16], axis=0) if len(sample) else np.zeros(3)
-        sample = sample - centre
-        return cls(sample[(np.abs(sample) < _REACH_M).all(axis=1)], centre, pose)
-
-    @property
-    def nbytes(self) -> int:
-        own = 10 * self.xyz.nbytes  # `surface` holds normals, covariances and a tree.
-        return own + (self.finer.nbytes if self.finer else 0)
-
-    @cached_property
-    def voxel_m(self) -> float:
-        return self.coarseness * float(np.clip(np.abs(self.xyz).max(axis=1).mean() / 16, 0.01, 0.5))
-
-    @cached_property
-    def surface(self) -> tuple[small_gicp.PointCloud, small_gicp.KdTree] | None:
-        """None when there is too little to register; small_gicp would complain on stderr."""
-        if len(self.xyz) < _FEWEST_POINTS:
-            return None
-        cloud = small_gicp.voxelgrid_sampling(self.xyz, self.voxel_m)
-        if cloud.size() < _FEWEST_POINTS:
-            return None
-        tree = small_gicp.KdTree(cloud)
-        small_gicp.estimate_covariances(cloud, tree, num_neighbors=8)
-        return cloud, tree
 
 
-def find_motion(before: Landmarks, now: Landmarks, guess: np.ndarray | None) -> np.ndarray | None:
-    """The (3, 4) transform from `before`'s coordinates to `now`'s, or None if they do not match.
+def register(
+    xyz: np.ndarray, pose: np.ndarray | None, before: Landmarks | None, guess: np.ndarray | None
+) -> tuple[Landmarks, np.ndarray | None]:
+    """A sweep's landmarks, and the (3, 4) transform from `before`'s coordinates if they match.
 
     `guess` is the motion found for the previous pair. The sweeps' own poses are a better one, and
     stand if registration fails. They are still refined, since centimetres of error cost bits.
     """
+    some = _sample(xyz, _LANDMARKS, np.zeros(3), 1e12)
+    centre = np.median(some, axis=0) if len(some) else np.zeros(3)
+    sample = _sample(xyz, _SAMPLE_POINTS, centre, _REACH_M)
+    size_m = float(np.clip(np.abs(sample).sum() / max(len(sample), 1) / 16, 0.01, 0.7))
+    finest = find_patches(sample, size_m)
+    now = Landmarks(finest.means[:: 1 + len(finest.moments) // _LANDMARKS].copy(), centre, pose)
+    if before is None:
+        return now, None
     with np.errstate(all="ignore"):
         given = _between_poses(before, now)
-        transform = _register(before, now, guess if given is None else given)
-        if transform is None:
-            return given
-        if before.finer and now.finer:
-            refined = _register(before.finer, now.finer, transform[:3], blind=False)
-            transform = transform if refined is None else refined
-        return quantise_motion(transform, before.centre)
+        if min(len(before.xyz), len(now.xyz)) < _FEWEST_LANDMARKS:
+            return now, given
+        for start in (guess if given is None else given, None):
+            transform = _centred(np.eye(3, 4) if start is None else start, before, now)
+            for coarseness in _COARSENESS[start is not None : -1]:
+                patches = find_patches(sample[::coarseness].copy(), coarseness * size_m)
+                few = before.xyz[::coarseness].copy()
+                overlap = _align(patches, few, transform, _SETTLED * coarseness)
+            if overlap >= _LEAST_OVERLAP:
+                _align(finest, before.xyz, transform, _SETTLED)
+                transform[:, 3] += now.centre - transform[:, :3] @ before.centre
+                return now, quantise_motion(transform, before.centre)
+            if start is None:
+                break
+    return now, given
 
 
 def _between_poses(before: Landmarks, now: Landmarks) -> np.ndarray | None:
@@ -96,33 +76,52 @@ def _between_poses(before: Landmarks, now: Landmarks) -> np.ndarray | None:
         return None
 
 
-def _register(
-    before: Landmarks, now: Landmarks, guess: np.ndarray | None, blind: bool = True
-) -> np.ndarray | None:
-    """Start from the guess, and if that fails and `blind` allows it, from no motion at all."""
-    if before.surface is None or now.surface is None:
-        return None
-    (source, _), (target, tree) = before.surface, now.surface
-    attempts: list[tuple[np.ndarray, tuple[int, ...]]] = [(np.eye(3, 4), (7, 2))] * blind
-    if guess is not None:
-        attempts.insert(0, (guess, (2,)))
-    for start, reaches in attempts:
-        left, _, right = np.linalg.svd(start[:, :3])  # A rounded rotation is not quite one.
-        transform = np.eye(4)
-        transform[:3, :3] = left @ right
-        transform[:3, 3] = start[:, :3] @ before.centre + start[:, 3] - now.centre
-        for reach in reaches:
-            result = small_gicp.align(
-                target,
-                source,
-                tree,
-                transform,
-                max_correspondence_distance=reach * now.voxel_m,
-                max_iterations=10,
-                translation_epsilon=0.006 * now.voxel_m,
-            )
-            transform = result.T_target_source.copy()
-        if result.num_inliers >= _LEAST_OVERLAP * source.size() and np.isfinite(transform).all():
-            transform[:3, 3] += now.centre - transform[:3, :3] @ before.centre
-            return transform
-    return None
+def _centred(motion: np.ndarray, before: Landmarks, now: Landmarks) -> np.ndarray:
+    """The same motion from one centre to the other."""
+    left, _, right = np.linalg.svd(motion[:, :3])  # A rounded rotation is not quite one.
+    shift = motion[:, :3] @ before.centre + motion[:, 3] - now.centre
+    return np.column_stack([left @ right, shift])
+
+
+def _align(patches: Patches, xyz: np.ndarray, transform: np.ndarray, settled: float) -> float:
+    """Improve the transform in place by Gauss-Newton. Returns the share of points that it matches."""
+    levers = np.repeat([_LEVER_M, 1.0], 3) / patches.size_m
+    for _ in range(_MOST_STEPS):
+        rows = distances(patches, xyz @ transform[:, :3].T + transform[:, 3])
+        products = rows.T @ rows
+        # The damping leaves what the surfaces do not tell, as along a tunnel, as it was.
+        step = -np.linalg.solve(products[:6, :6] + np.diag(levers * levers), products[:6, 6])
+        _turn(transform, step)
+        if not np.abs(step * levers).max() > settled:
+            break
+    return len(rows) / len(xyz)
+
+
+@kernel
+def _turn(transform: np.ndarray, step: np.ndarray) -> None:
+    """Apply a small rotation vector, in Cayley's form, and then a shift."""
+    a, b, c = step[0] / 2, step[1] / 2, step[2] / 2
+    gain = 2 / (1 + a * a + b * b + c * c)
+    for column in range(4):
+        x, y, z = transform[0, column], transform[1, column], transform[2, column]
+        u, v, w = b * z - c * y, c * x - a * z, a * y - b * x
+        turned = u + b * w - c * v, v + c * u - a * w, w + a * v - b * u
+        for row in range(3):
+            transform[row, column] += gain * turned[row] + (column == 3) * step[3 + row]
+
+
+@kernel
+def _sample(xyz: np.ndarray, most: int, centre: np.ndarray, reach_m: float) -> np.ndarray:
+    """Of the real points within reach of `centre`, measured from it."""
+    count, kept = min(len(xyz), most), 0
+    sample = np.empty((count, 3))
+    for pick in range(count):
+        # Golden-ratio offsets cannot fall in with the period of beams or of returns.
+        point = int((pick + pick * 0.6180339887498949 % 1) * (len(xyz) / count))
+        real, within = False, True
+        for axis in range(3):
+            value = xyz[min(point, len(xyz) - 1), axis]
+            sample[kept, axis] = value - centre[axis]
+            real, within = real | (value != 0), within & (abs(sample[kept, axis]) < reach_m)
+        kept += real & within
+    return sample[:kept]
