@@ -26,7 +26,7 @@ _MOST_ROWS_AHEAD = 1 << 20  # A waiting group keeps its contexts' arrays alive.
 
 @dataclass(frozen=True, eq=False)
 class Contexts:
-    """What a network sees of n symbols. All float32."""
+    """What a network sees of n symbols. All float32, except that features may be int16."""
 
     features: np.ndarray
     """(n, features), companded."""

@@ -9,14 +9,14 @@ import numpy as np
 
 from sweepzip.errors import FrameError
 from sweepzip.options import Fidelity
-from sweepzip_models import scan
+from sweepzip_models import runtime, scan
 from sweepzip_models.chain import ChainPlan, code_chain
 from sweepzip_models.channel import Channel
 from sweepzip_models.groups import GroupCoder
 from sweepzip_models.history import History
 from sweepzip_models.levels import LevelAxis
 from sweepzip_models.lines.arrangement import Lines, arrange
-from sweepzip_models.lines.recall import NOTHING, Recall, recall
+from sweepzip_models.lines.recall import NOTHING, Recall, project, recall
 from sweepzip_models.lines.values import code_line_levels, code_ranges
 from sweepzip_models.octree.intensity import code_leaf_levels
 from sweepzip_models.octree.layout import Octree, OctreePlan, code_leaves, code_tree
@@ -101,9 +101,10 @@ def place_scan(
 ) -> Placement:
     """Code the points that lie on the sensor's rays, and enter them in `guess` and `twin`."""
     channel, coder, sensor = setting.channel, setting.coder, _required(setting.sensor)
+    seen = [runtime.submit(1, project, sensor, past.xyz) for past in setting.history.sweeps]
     rays = scan.code_rays(channel, plan, sensor, len(guess), previous)
     lines, beam = arrange(rays.grid), _beams(rays.grid)
-    recalls = [recall(coder, sensor, lines, beam, past.xyz) for past in setting.history.sweeps]
+    recalls = [recall(coder, sensor, lines, beam, past.result()) for past in seen]
     pasts = [recalled.ranges(rays.step_m) for recalled in recalls]
     steps, _ = code_ranges(channel, coder, plan.steps if plan else None, lines, rays.step_m, pasts)
     echoes = scan.code_echoes(channel, plan, rays, steps)

@@ -15,7 +15,8 @@ from sweepzip_models.fields import Choice
 from sweepzip_models.octree.layout import OctreePlan, plan_octree
 from sweepzip_models.registration import Landmarks, register
 from sweepzip_models.scan import ScanPlan, plan_scan
-from sweepzip_models.sensor import Sensor, SensorTracker
+from sweepzip_models.scan.step import finer_than_grain
+from sweepzip_models.sensor import Sensor, SensorTracker, sharpened
 from sweepzip_models.voxels import central_points
 
 LEAST_COVERAGE = 0.8
@@ -73,6 +74,8 @@ def plan(found: Survey, options: CodecOptions, keyframe: bool, papers: bool = Fa
     """`papers` says that the model has the papers' network, which holds out one depth longer."""
     fidelity, layout, sensor = options.fidelity, options.layout, found.sensor
     (points, xyz), motion = _coded_points(found, fidelity), None if keyframe else found.motion
+    if sensor and finer_than_grain(fidelity, sensor):
+        sensor = sharpened(sensor, found.xyz)
     automatic = layout == "auto" and (not fidelity.depth or fidelity.depth >= SCAN_DEPTH + papers)
     scan = plan_scan(sensor, xyz, fidelity) if sensor and (automatic or layout == "scan") else None
     if scan and (layout == "scan" or scan.coverage >= LEAST_COVERAGE):

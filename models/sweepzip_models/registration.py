@@ -84,7 +84,7 @@ def _centred(motion: np.ndarray, before: Landmarks, now: Landmarks) -> np.ndarra
 
 
 def _align(patches: Patches, xyz: np.ndarray, transform: np.ndarray, settled: float) -> float:
-    """Improve the transform in place by Gauss-Newton. Returns the share of points that it matches."""
+    """Improve the transform in place by Gauss-Newton. Returns the share of points matched."""
     levers = np.repeat([_LEVER_M, 1.0], 3) / patches.size_m
     for _ in range(_MOST_STEPS):
         rows = distances(patches, xyz @ transform[:, :3].T + transform[:, 3])

@@ -16,11 +16,11 @@ class Lines(NamedTuple):
     """The M points of a grid's L lines that are not empty."""
 
     start: np.ndarray
-    """(L + 1,) int64."""
+    """(L + 1,) int32."""
     line: np.ndarray
     """(M,) int32."""
     along: np.ndarray
-    """(M,) int64, as in `Grid`."""
+    """(M,) int32, as in `Grid`."""
     spacing: float
     """The usual difference in `along` between neighbours on a line."""
     across: np.ndarray
@@ -37,7 +37,7 @@ class Pass:
 
 
 def arrange(grid: Grid) -> Lines:
-    start, along = np.unique(grid.line_start), np.ascontiguousarray(grid.along, np.int64)
+    start, along = np.unique(grid.line_start).astype(np.int32), grid.along.astype(np.int32)
     sample = np.arange(1, len(along), 1 + len(along) // 512)
     gaps = np.sort(np.append(along[sample] - along[sample - 1], 1))
     line = np.repeat(np.arange(len(start) - 1, dtype=np.int32), np.diff(start))

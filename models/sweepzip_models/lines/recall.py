@@ -5,6 +5,7 @@ nearest remembered points below it and the two above, weighted by their angles f
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from sweepzip_models.lines.arrangement import Lines
 from sweepzip_models.sensor import ALONG_TURN, Sensor, locate
 
 _MOST_BINS = 8192
+_CACHED_POINTS = 1 << 16
 _EMPTY = 0x7FFF_FFFF_FFFF_FFFF  # Sorts last, and its low half is the index -1.
 _WIDEST_GAP = np.float32(0.03)  # Radians beyond the outer beams that history still counts.
 
@@ -41,31 +43,43 @@ NOTHING = np.zeros((0, 3), np.float32)
 """In place of what `Recall` gives: (M, 3) interpolated value, nearer side's value, and angle."""
 
 
+class Projection(NamedTuple):
+    """H points of history, as the sensor sees them."""
+
+    cells: np.ndarray
+    """(H, 2) int32 beam and `along`."""
+    polar: np.ndarray
+    """(2, H) float32 range and distance above the beam's cone."""
+
+
+def project(sensor: Sensor, xyz: np.ndarray) -> Projection:
+    cells, polar = np.empty((len(xyz), 2), np.int32), np.empty((2, len(xyz)), np.float32)
+    for start in range(0, len(xyz), _CACHED_POINTS):
+        part = slice(start, start + _CACHED_POINTS)
+        seen = locate(sensor, xyz[part])
+        with np.errstate(all="ignore"):
+            cells[part, 0], cells[part, 1] = seen.beam, seen.along
+            polar[0, part], polar[1, part] = seen.range_m, seen.cone_m
+    return Projection(cells, polar)
+
+
 def recall(
-    coder: GroupCoder, sensor: Sensor, lines: Lines, beam: np.ndarray, xyz: np.ndarray
+    coder: GroupCoder, sensor: Sensor, lines: Lines, beam: np.ndarray, history: Projection
 ) -> Recall:
-    """Find the points of history, `xyz`, around each ray. `beam` is each ray's."""
+    """Find the points of history around each ray. `beam` is each ray's."""
     bins = int(min(max(ALONG_TURN / lines.spacing, 1), _MOST_BINS))
     slopes = sensor.elevations
     gaps = (np.diff(slopes) / (1 + slopes[1:] * slopes[:-1]).clip(1)).astype(np.float32)
     gaps = np.concatenate([[_WIDEST_GAP], gaps, [_WIDEST_GAP]])
-    cells, polar = np.empty((len(xyz), 2), np.int32), np.empty((2, len(xyz)), np.float32)
     source, blend = np.empty((len(beam), 4), np.int32), np.empty((len(beam), 4), np.float32)
-
-    def project(start: int, stop: int) -> None:
-        seen = locate(sensor, xyz[start:stop])
-        cells[start:stop, 0], cells[start:stop, 1] = seen.beam, seen.along
-        with np.errstate(all="ignore"):
-            polar[0, start:stop], polar[1, start:stop] = seen.range_m, seen.cone_m
 
     def choose(start: int, stop: int) -> None:
         rays = slice(start, stop)
-        _choose(image, cells, polar, beam[rays], lines.along[rays], source[rays], blend[rays])
+        _choose(image, *history, beam[rays], lines.along[rays], source[rays], blend[rays])
 
-    coder.prepare(len(xyz), project)
-    image = _paint(cells, polar, gaps, bins)
+    image = _paint(*history, gaps, bins)
     coder.prepare(len(beam), choose)
-    return Recall(source, blend, polar[0])
+    return Recall(source, blend, history.polar[0])
 
 
 @kernel

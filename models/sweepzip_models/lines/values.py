@@ -1,7 +1,6 @@
 """Coding the ranges and the intensity-like fields of a grid, pass by pass."""
 
 import math
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -20,31 +19,21 @@ _MOST_STEPS = 1 << 24
 _NO_RANGES = np.zeros(0, np.float32)
 
 
-@dataclass(frozen=True, eq=False)
-class _Field:
-    """The arguments of `contexts.gather` that hold for every pass."""
-
-    lines: Lines
-    values: np.ndarray
-    pasts: list[np.ndarray]
-    """What `Recall` gives for each remembered sweep."""
-    unit: float
-    middle: float
-    range_m: np.ndarray
-    past_range_m: np.ndarray
-
-    def gather(self, group: Pass, habits: np.ndarray | None, start: int, stop: int) -> Contexts:
-        """`habits` is for the wide context, which None leaves out."""
-        rows, (past, older, *_) = group.rows[start:stop], (*self.pasts, NOTHING, NOTHING)
-        known = self.lines, rows, group.stride, self.values
-        features, centres = contexts.gather(
-            *known, past, self.unit, self.middle, self.range_m, self.past_range_m
-        )
-        if habits is None:
-            return Contexts(features, centres=centres)
-        guesses, habits = centres[:, 0].copy(), habits[start:stop]
-        more = wide.gather(*known, guesses, (past, older), self.unit, self.range_m, habits)
-        return Contexts(np.hstack([features, compand(more)]), centres=centres)
+def _gather(
+    field: contexts.Field,
+    group: Pass,
+    older: np.ndarray,
+    habits: np.ndarray | None,
+    start: int,
+    stop: int,
+) -> Contexts:
+    """`older` and `habits` are for the wide context, which None leaves out."""
+    rows = group.rows[start:stop]
+    features, centres = contexts.gather(field, rows, group.stride)
+    if habits is None:
+        return Contexts(features, centres=centres)
+    more = wide.gather(field, rows, group.stride, centres[:, 0].copy(), older, habits[start:stop])
+    return Contexts(np.hstack([features, compand(more)]), centres=centres)
 
 
 def code_ranges(
@@ -64,12 +53,13 @@ def code_ranges(
     middle = channel.bounded(middle, 0, count, "the typical range")
     steps = np.zeros(len(lines.line), np.int32) if truth is None else truth.astype(np.int32)
     unit = math.sqrt(1 + (RANGE_NOISE_M / step_m) * (RANGE_NOISE_M / step_m))
-    field, coded = _Field(lines, steps, pasts, unit, float(middle), _NO_RANGES, NOTHING), []
+    (past, older, *_), coded = (*pasts, NOTHING, NOTHING), []
+    field = contexts.Field(lines, steps, past, unit, float(middle), _NO_RANGES, NOTHING)
     for group in passes(lines):
         if group.stride < finest_stride:
             break
         symbols, scale = steps[group.rows], even_scale(count, unit, len(group.rows))
-        gather = partial(field.gather, group, NOTHING if coder.wide else None)
+        gather = partial(_gather, field, group, older, NOTHING if coder.wide else None)
         coder.code(Group("ranges", symbols, gather, scale))
         if truth is None:
             steps[group.rows] = symbols
@@ -86,9 +76,11 @@ def code_line_levels(
     past_range_m: np.ndarray,
 ) -> None:
     """Code `axis.levels`, one for each point of the lines."""
-    field = _Field(lines, axis.levels, pasts, axis.unit, axis.middle, range_m, past_range_m)
+    past, older, *_ = *pasts, NOTHING, NOTHING
+    field = contexts.Field(lines, axis.levels, past, axis.unit, axis.middle, range_m, past_range_m)
     for group in passes(lines):
         symbols, scale = axis.levels[group.rows], axis.scale(group.rows)
         habits = axis.habits()[axis.beam[group.rows]] if coder.wide else None
-        coder.code(Group("line_levels", symbols, partial(field.gather, group, habits), scale))
+        gather = partial(_gather, field, group, older, habits)
+        coder.code(Group("line_levels", symbols, gather, scale))
         axis.learn(group.rows, symbols)

@@ -6,7 +6,8 @@ Values are measured from the interpolation that `contexts.gather` found, in the 
 import numpy as np
 
 from sweepzip_models.kernel import kernel
-from sweepzip_models.lines.arrangement import FIRST_STRIDE, Lines
+from sweepzip_models.lines.arrangement import FIRST_STRIDE
+from sweepzip_models.lines.contexts import Field
 
 _REACH = 8  # Known neighbours that are looked at on each side.
 _RUN = 5  # Known points that are looked at on another line.
@@ -25,18 +26,16 @@ LEVEL_FEATURES = 109
 
 @kernel
 def gather(
-    lines: Lines,
+    field: Field,
     rows: np.ndarray,
     stride: int,
-    values: np.ndarray,
     guesses: np.ndarray,
-    pasts: tuple[np.ndarray, np.ndarray],
-    unit: float,
-    range_m: np.ndarray,
+    older: np.ndarray,
     habits: np.ndarray,
 ) -> np.ndarray:
     """Raw features for the `rows` of one pass. `habits` is (rows, 3) for levels, else empty."""
-    is_level = len(range_m) > 0
+    lines, values, unit, range_m = field.lines, field.values, field.unit, field.range_m
+    is_level, pasts = len(range_m) > 0, (field.past, older)
     out = np.zeros((len(rows), LEVEL_FEATURES if is_level else RANGE_FEATURES), np.float32)
     start, along, opening = lines.start, lines.along, stride == FIRST_STRIDE
     own, beside = np.empty(2 * _REACH, np.int64), np.empty(4, np.int64)

@@ -48,7 +48,7 @@ class Network(nn.Module, ABC):
 
     def hidden(self, contexts: Contexts) -> Tensor:
         remembered = None if contexts.remembered is None else self.tensor(contexts.remembered)
-        return self.trunk(self.tensor(contexts.features), remembered)
+        return self.trunk(self.tensor(contexts.features).float(), remembered)
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device)

@@ -61,7 +61,7 @@ def _aligned(weights: np.ndarray) -> np.ndarray:
 
 @kernel
 def run_stack(stack: Stack, inputs: np.ndarray) -> np.ndarray:
-    """Whole-numbered (n, inputs) float32 to (n, outputs) float32."""
+    """Whole-numbered (n, inputs) float32 or int16 to (n, outputs) float32."""
     (weights, numbers, shapes), (count, columns) = stack, inputs.shape
     pitch = (max(columns, shapes[:, 1].max()) + 2 * WIDTH - 1) & -2 * WIDTH
     source, target = np.zeros(_BLOCK * pitch, np.int16), np.zeros(_BLOCK * pitch, np.int16)

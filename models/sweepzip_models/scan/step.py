@@ -35,7 +35,7 @@ def choose_step(
     fidelity: Fidelity, sensor: Sensor, range_m: np.ndarray, aside_m: np.ndarray
 ) -> RangeStep:
     """`range_m` and `aside_m`, the distance from the ray, describe a sample of the points."""
-    native_pm, grains = sensor.calibration.step_pm, sensor.calibration.grains
+    native_pm = sensor.calibration.step_pm
     if fidelity.lossless:
         # Without a twist the corrections do the rounding, and know which roundings were close.
         step = RangeStep(max(native_pm or _UNKNOWN_STEP_PM, STEPS_PM.start))
@@ -47,8 +47,12 @@ def choose_step(
         step = _aligned(native_pm, multiple) if 0 < multiple < 6 else RangeStep(size_pm)
     else:
         step = _cheapest(fidelity.max_error, native_pm, range_m, aside_m)
-    finer_than_grain = allowance_m(fidelity) * grains < 0.9
-    return step._replace(exact=step.step_pm == native_pm and finer_than_grain)
+    return step._replace(exact=step.step_pm == native_pm and finer_than_grain(fidelity, sensor))
+
+
+def finer_than_grain(fidelity: Fidelity, sensor: Sensor) -> bool:
+    """Whether it pays to know how the sensor's coordinates were rounded."""
+    return allowance_m(fidelity) * sensor.calibration.grains < 0.9
 
 
 def allowance_m(fidelity: Fidelity) -> float:

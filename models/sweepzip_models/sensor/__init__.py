@@ -2,7 +2,7 @@
 
 from sweepzip_models.sensor.model import Sensor, code_sensor, same_calibration
 from sweepzip_models.sensor.sightings import ALONG_TURN, Sightings, locate
-from sweepzip_models.sensor.tracker import SensorTracker
+from sweepzip_models.sensor.tracker import SensorTracker, sharpened
 
 __all__ = [
     "ALONG_TURN",
@@ -12,4 +12,5 @@ __all__ = [
     "code_sensor",
     "locate",
     "same_calibration",
+    "sharpened",
 ]

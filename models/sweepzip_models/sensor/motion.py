@@ -40,9 +40,6 @@ def follow(
         twist[YAW] -= TAU * drift(seen.azimuth - twist[ORIGIN], cycles) / calibration.ticks
     for _ in range(2):
         twist = _step(calibration, twist, xyz, free, 1.0, bool(calibration.ticks))
-    if calibration.grains:
-        snapped, on_grid = snap_to_grid(twist, xyz, calibration.grains, (1.0,))
-        return snapped if on_grid else twist
     return twist
 
 

@@ -9,7 +9,7 @@ from sweepzip_models.sensor.cones import tolerance_m
 from sweepzip_models.sensor.fit import Fit, fit_sensor
 from sweepzip_models.sensor.geometry import FARTHEST_M, aim, at_sensor
 from sweepzip_models.sensor.model import AZIMUTH, ORIGIN, Sensor
-from sweepzip_models.sensor.motion import follow
+from sweepzip_models.sensor.motion import follow, snap_to_grid
 from sweepzip_models.sensor.trig import TAU, wrap
 
 FEWEST_POINTS = 512
@@ -35,9 +35,7 @@ class SensorTracker:
         index = real_points(np.ascontiguousarray(xyz))
         if len(index) < FEWEST_POINTS:
             return None
-        picks = np.random.default_rng(0).integers(len(index), size=_SAMPLE_POINTS)
-        sample = xyz[index[np.sort(picks)]]
-        share = 0.0
+        sample, share = _sample(xyz, index), 0.0
         self._since_fit += 1
         # Degenerate clouds, such as a line, may leave a system of equations without a solution.
         with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
@@ -76,6 +74,21 @@ class SensorTracker:
             self._fit, share = fit, fitted
         self._enough = max(share - _SLACK - 4 * np.sqrt(share * (1 - share) / len(sample)), 0.8)
         return share
+
+
+def sharpened(sensor: Sensor, xyz: np.ndarray) -> Sensor:
+    """The tracked sensor of the same positions, with a twist that repeats their rounding."""
+    if sensor.moving and (grains := sensor.calibration.grains):
+        with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
+            sample = _sample(xyz, real_points(xyz))
+            twist, on_grid = snap_to_grid(sensor.twist, sample, grains, (1.0,))
+            return Sensor(sensor.calibration, twist) if on_grid else sensor
+    return sensor
+
+
+def _sample(xyz: np.ndarray, index: np.ndarray) -> np.ndarray:
+    picks = np.random.default_rng(0).integers(len(index), size=_SAMPLE_POINTS)
+    return xyz[index[np.sort(picks)]]
 
 
 def _share(fit: Fit, sample: np.ndarray) -> float:
