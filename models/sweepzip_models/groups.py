@@ -107,7 +107,7 @@ class GroupWriter(_PredictingCoder):
         """The name that the following groups' bytes are booked to."""
         super().__init__(predictor)
         strands = min(max(points // _POINTS_A_STRAND, 1), MOST_STRANDS)
-        self._lanes = [LaneWriter(strands) for _ in range(runtime.LANES)]
+        self._lanes = [LaneWriter(strands, points // strands) for _ in range(runtime.LANES)]
         self._spent = [Counter[str]() for _ in self._lanes]
         self._jobs: list[Future[None]] = []
         self._rows_ahead = 0

@@ -56,8 +56,8 @@ class Lane(ABC):
 
 
 class LaneWriter(Lane):
-    def __init__(self, strands: int = 1) -> None:
-        super().__init__(True, [0] * strands)
+    def __init__(self, strands: int = 1, room_words: int = 0) -> None:
+        super().__init__(True, [room_words] * strands)
 
     @contextmanager
     def tape(self, most_words: int, strands: int = 1) -> Iterator[np.ndarray]:

@@ -89,8 +89,8 @@ def distances(patches: Patches, xyz: np.ndarray) -> np.ndarray:
             a, b, c, variance = _plane(near, size_m)
             off = a * x + b * y + c * z - (a * near[1] + b * near[2] + c * near[3]) / near[0]
             trust = 1 / np.sqrt(variance + off * off)
-            for k, term in enumerate((y * c - z * b, z * a - x * c, x * b - y * a, a, b, c, off)):
-                out[found, k] = trust * term
+            for k, part in enumerate((y * c - z * b, z * a - x * c, x * b - y * a, a, b, c, off)):
+                out[found, k] = trust * part
             found += 1
     return out[:found]
 

@@ -1,6 +1,7 @@
 """The encoder's decisions about a sweep. They can cost bits, but never correctness."""
 
 from collections.abc import Iterator
+from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -38,9 +39,17 @@ class Survey:
     sweep: Sweep
     xyz: np.ndarray
     sensor: Sensor | None
-    landmarks: Landmarks
-    motion: np.ndarray | None
-    """(3, 4) transform from the previous sweep's coordinates, if the two match."""
+    registered: Future[tuple[Landmarks, np.ndarray | None]]
+    """Runs while the sweep is planned."""
+
+    @property
+    def landmarks(self) -> Landmarks:
+        return self.registered.result()[0]
+
+    @property
+    def motion(self) -> np.ndarray | None:
+        """(3, 4) transform from the previous sweep's coordinates, if the two match."""
+        return self.registered.result()[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,18 +75,18 @@ def survey(
     """Fit the sensor, and meanwhile register the sweep against the one `before`."""
     xyz = sweep.xyz
     registered = runtime.submit(0, register, xyz, sweep.pose, before, guess)
-    sensor = tracker.track(xyz)
-    return Survey(sweep, xyz, sensor, *registered.result())
+    return Survey(sweep, xyz, tracker.track(xyz), registered)
 
 
 def plan(found: Survey, options: CodecOptions, keyframe: bool, papers: bool = False) -> Plan:
     """`papers` says that the model has the papers' network, which holds out one depth longer."""
     fidelity, layout, sensor = options.fidelity, options.layout, found.sensor
-    (points, xyz), motion = _coded_points(found, fidelity), None if keyframe else found.motion
+    points, xyz = _coded_points(found, fidelity)
     if sensor and finer_than_grain(fidelity, sensor):
         sensor = sharpened(sensor, found.xyz)
     automatic = layout == "auto" and (not fidelity.depth or fidelity.depth >= SCAN_DEPTH + papers)
     scan = plan_scan(sensor, xyz, fidelity) if sensor and (automatic or layout == "scan") else None
+    motion = None if keyframe else found.motion
     if scan and (layout == "scan" or scan.coverage >= LEAST_COVERAGE):
         return Plan(points, sensor, motion, scan, None)
 

@@ -13,7 +13,7 @@ _SEAM_TURNS = 0.45
 
 def sight(sensor: Sensor, xyz: np.ndarray) -> Aim:
     calibration = sensor.calibration
-    seen = aim(calibration.table, sensor.twist, xyz, calibration.blur_m, on_lanes=True)
+    seen = aim(calibration.table, sensor.twist, xyz, calibration.blur_m, helped=True)
     if sensor.moving:
         _settle_seam(sensor, xyz, seen)
         _settle_by_order(sensor, xyz, seen)

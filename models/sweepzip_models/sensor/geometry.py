@@ -1,5 +1,6 @@
 """From positions to rays and back, with the same bits on every machine."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -56,25 +57,24 @@ def aim(
     xyz: np.ndarray,
     blur_m: float = np.inf,
     other_end: bool = False,
-    on_lanes: bool = False,
+    helped: bool = False,
 ) -> Aim:
     """See (M, 3) positions along their nearest cones.
 
     Close to the sensor cones may cross, and mislead the quick search. A position that it leaves
-    more than `blur_m` from a cone is tried on all. Under a twist, a position near the seam may have
+    more than `blur_m` from a cone is tried on more. Under a twist, a position near the seam may have
     been seen at either end of the sweep: `other_end` picks the one its azimuth does not suggest.
-    `on_lanes` shares the work out among the lanes, so they must not ask for it.
+    If `helped`, a lane does half of the work, so the lanes must not ask for it.
     """
     beam, values = np.empty(len(xyz), np.int64), np.empty((4, len(xyz)))
     flat = np.ascontiguousarray(xyz, np.float64).ravel()
-
-    def job(lane: int, start: int, stop: int) -> None:
-        _aim(table, twist, flat, blur_m, other_end, beam, values, start, stop)
-
-    if on_lanes:
-        runtime.finish(runtime.share_out(len(xyz), job))
+    job, half = partial(_aim, table, twist, flat, blur_m, other_end, beam, values), len(xyz) // 2
+    if helped and half > 2 * _CHUNK:
+        second = runtime.submit(1, job, half, len(xyz))
+        job(0, half)
+        second.result()
     else:
-        job(0, 0, len(xyz))
+        job(0, len(xyz))
     return Aim(beam, *values)
 
 

@@ -30,10 +30,13 @@ def nearest_cones(
     z: np.ndarray,
     beam: np.ndarray,
 ) -> None:
-    """Look a beam up and walk downhill from it. If that ends beyond `blur_m`, try all."""
+    """Look a beam up and walk downhill from it. Beyond `blur_m`, try all that may be nearer."""
     slope, height, last, mean_height = table[SLOPE], table[HEIGHT], table.shape[1] - 1, 0.0
     for b in range(last + 1):
         mean_height += height[b] / (last + 1)
+    uneven = 0.0
+    for b in range(last + 1):
+        uneven = max(uneven, abs(height[b] - mean_height))
     lowest, scale = slope[0], (_BINS - 1) / (slope[last] - slope[0] + 1e-9)
     for point in range(len(z)):
         place = ((z[point] - mean_height) / rho[point] - lowest) * scale
@@ -47,8 +50,12 @@ def nearest_cones(
             if abs(other) >= abs(above):
                 break
             b, above = b + way, other
-        for rival in range(last + 1 if abs(above) > blur_m and rho[point] > _BLIND_M else 0):
-            other = z[point] - slope[rival] * rho[point] - height[rival]
-            if abs(other) < abs(above):
-                b, above = rival, other
+        if abs(above) > blur_m and rho[point] > _BLIND_M:
+            for way in (-1, 1):
+                for rival in range(b + way, last + 1 if way > 0 else -1, way):
+                    rise = z[point] - slope[rival] * rho[point]
+                    if way * (mean_height - rise) > abs(above) + uneven:
+                        break
+                    if abs(rise - height[rival]) < abs(above):
+                        b, above = rival, rise - height[rival]
         beam[point] = b
