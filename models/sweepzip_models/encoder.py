@@ -8,7 +8,7 @@ from typing import Unpack
 import numpy as np
 
 from sweepzip.errors import OptionError
-from sweepzip.frame import FORMAT_VERSION, seal
+from sweepzip.frame import FORMAT_VERSION, padded, seal
 from sweepzip.options import LAYOUTS, CodecKeywords, CodecOptions
 from sweepzip.sweep import Sweep
 from sweepzip.v1 import frame_pb2
@@ -81,7 +81,7 @@ class Encoder:
             message, state = min((message, state), other, key=lambda each: each[0].ByteSize())
         message.sequence, message.keyframe = sequence, bool(cause)
         message.reference = 0 if cause else self._reference
-        frame = seal(message)
+        frame = seal(padded(message))
 
         self._state, self._reference, self._dtype = state, message.checksum, sweep.points.dtype
         self._landmarks, self._motion = found.landmarks, found.motion if before else self._motion

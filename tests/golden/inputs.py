@@ -174,7 +174,7 @@ def blind():
 
 
 def large():
-    """Groups that are shared out among the lanes in several tiles, and a long, dull field."""
+    """Lanes of several tiles, with 16 strands and then with 5, and a long, dull field."""
     (sweep,) = simulated(1, beams=40, firings=1750, noise_m=0, dropout=0, fields=("return",))
     sweep.points["return"][np.random.default_rng(0).integers(0, sweep.points.size, 200)] = 2
-    return [sweep]
+    return [sweep, Sweep(sweep.points[:21_000])]

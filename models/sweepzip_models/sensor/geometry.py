@@ -62,7 +62,7 @@ def aim(
     """See (M, 3) positions along their nearest cones.
 
     Close to the sensor cones may cross, and mislead the quick search. A position that it leaves
-    more than `blur_m` from a cone is tried on more. Under a twist, a position near the seam may have
+    over `blur_m` from a cone is tried on others. Under a twist, a position near the seam may have
     been seen at either end of the sweep: `other_end` picks the one its azimuth does not suggest.
     If `helped`, a lane does half of the work, so the lanes must not ask for it.
     """
