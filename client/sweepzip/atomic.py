@@ -1,8 +1,7 @@
 """Output that appears whole or not at all."""
 
-import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,12 +11,16 @@ from sweepzip.errors import FileError
 
 @contextmanager
 def publish(
-    path: Path, *, folder: bool = False, force: bool = False, supersedes: str | None = None
+    path: Path,
+    *,
+    folder: bool = False,
+    force: bool = False,
+    supersedes: Callable[[Path], Iterable[Path]] = lambda folder: (),
 ) -> Iterator[Path]:
     """Yield a draft path, and move the file or folder made there to `path` if all went well.
 
     Forced onto a folder that has files, the draft replaces those of the same name and removes
-    those whose name matches the pattern `supersedes`. All others stay.
+    those that `supersedes` finds in each folder that it writes to. All others stay.
     """
     path = path.resolve()
     _check_vacant(path, folder, force)
@@ -48,16 +51,16 @@ def _check_vacant(path: Path, folder: bool, force: bool, besides: Path | None = 
         raise FileError(f"{path} exists; choose another name, or overwrite it with --force")
 
 
-def _merge(draft: Path, path: Path, supersedes: str | None) -> None:
+def _merge(draft: Path, path: Path, supersedes: Callable[[Path], Iterable[Path]]) -> None:
     made = {entry: path / entry.relative_to(draft) for entry in sorted(draft.rglob("*"))}
     for entry, target in made.items():
         _check_vacant(target, entry.is_dir(), force=True)
+    folders = {target.parent for target in made.values()}
+    stale = {file for folder in folders for file in supersedes(folder)}.difference(made.values())
     for entry, target in made.items():
         if entry.is_dir():
             target.mkdir(exist_ok=True)
         else:
             entry.replace(target)
-    for folder in {target.parent for target in made.values()} if supersedes else ():
-        for old in set(folder.iterdir()).difference(made.values()):
-            if old.is_file() and re.fullmatch(supersedes or "", old.name):
-                old.unlink()
+    for file in stale:
+        file.unlink()

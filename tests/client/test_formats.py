@@ -146,6 +146,29 @@ def test_a_failed_write_leaves_nothing_and_force_is_needed_to_overwrite(tmp_path
     assert (tmp_path / "out" / "notes.md").read_text() == "mine"
 
 
+@pytest.mark.parametrize(
+    ("names", "times"),
+    [
+        (["0000000084.bin", "1673400149711850138.pcd"], None),
+        (["000000.bin", "000001.bin", "calib.txt", "poses.txt"], "0.000000e+00\n1.037359e-01\n"),
+        (["000007.bin", "000008.bin"], "0.700000000\n0.800000000\n"),
+    ],
+)
+def test_force_spares_a_recording_that_lies_in_the_output_folder(tmp_path, names, times):
+    for name in names:
+        (tmp_path / name).write_text("mine")
+    if times:
+        (tmp_path / "times.txt").write_text(times)
+    write(tmp_path, Sweep(columns()), "pcd", force=True)
+    assert [(tmp_path / name).read_text() for name in names] == ["mine"] * len(names)
+
+
+def test_force_removes_an_earlier_export_in_another_format_with_its_poses(tmp_path):
+    write(tmp_path, [Sweep(columns(), -5), Sweep(columns(), 0, np.eye(4))], "bin")
+    write(tmp_path, Sweep(columns()), "pcd", force=True)
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["000000.pcd", "times.txt"]
+
+
 def test_a_missing_library_names_its_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "laspy", None)
     monkeypatch.delitem(sys.modules, "sweepzip.formats.las", raising=False)

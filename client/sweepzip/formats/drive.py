@@ -14,6 +14,7 @@ from sweepzip.pose import pose_of
 
 NOMINAL_PERIOD_NS = 100_000_000
 _EARTH_RADIUS_M = 6378137.0
+_IDENTITY_CALIBRATION = b"Tr: 1 0 0 0 0 1 0 0 0 0 1 0\n"
 _STAMP_IN_NAME = re.compile(r"(?<![\d.])(\d{10}\.\d+|\d{18,19}|\d{16}|\d{13})(?!\d)")
 
 T = TypeVar("T")
@@ -77,11 +78,24 @@ def append_to_drive(folder: Path, index: int, time_ns: int, pose: np.ndarray | N
         print(f"{Decimal(time_ns).scaleb(-9):f}", file=times)
     poses = folder / "poses.txt"
     if pose is not None and not poses.exists():
-        (folder / "calib.txt").write_text("Tr: 1 0 0 0 0 1 0 0 0 0 1 0\n")
+        (folder / "calib.txt").write_bytes(_IDENTITY_CALIBRATION)
         poses.write_text("\n" * index)
     if poses.exists():
         with poses.open("a") as file:
             print(*(() if pose is None else pose[:3].ravel().tolist()), file=file)
+
+
+def appended_to(folder: Path) -> tuple[int, list[Path]]:
+    """The number of sweeps that `append_to_drive` has recorded in a folder, and its files there."""
+    times, poses, calibration = (folder / f"{name}.txt" for name in ("times", "poses", "calib"))
+    lines = times.read_bytes().splitlines() if times.is_file() else []
+    if not lines or not all(re.fullmatch(rb"-?\d+\.\d{9}", line) for line in lines):
+        return 0, []
+    if poses.is_file() and calibration.is_file():
+        if calibration.read_bytes() != _IDENTITY_CALIBRATION:
+            return 0, []
+        return len(lines), [times, poses, calibration]
+    return len(lines), [times]
 
 
 def _blanks_at_end(rows: Sequence[object]) -> int:

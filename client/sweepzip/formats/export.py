@@ -1,6 +1,5 @@
 """Sweeps written in a format of the user's choice, with no source to imitate."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -10,7 +9,7 @@ from urllib.parse import quote
 
 from sweepzip.atomic import publish
 from sweepzip.errors import FileError
-from sweepzip.formats.drive import append_to_drive
+from sweepzip.formats.drive import append_to_drive, appended_to
 from sweepzip.formats.items import Cloud
 from sweepzip.formats.registry import (
     LOG_FORMATS,
@@ -22,7 +21,6 @@ from sweepzip.formats.registry import (
 )
 
 DEFAULT_FORMAT = "pcd"
-_EARLIER_EXPORT = rf"\d{{6,}}\.({'|'.join(map(re.escape, POINT_FORMATS))})|(times|poses|calib)\.txt"
 
 
 def export(
@@ -45,7 +43,7 @@ def export(
             counts[cloud.stream] += 1
             yield replace(cloud, facts={})
 
-    with publish(path, folder=not suffix, force=force, supersedes=_EARLIER_EXPORT) as draft:
+    with publish(path, folder=not suffix, force=force, supersedes=_earlier_export) as draft:
         remaining = counted()
         if (first := next(remaining, None)) is None:
             raise FileError(f"there are no sweeps to write to {path}")
@@ -70,8 +68,22 @@ def _folder_name(stream: str) -> str:
     return quote(stream.removeprefix("/"), safe="/").replace("/", "+").replace(".", "%2E") or "+"
 
 
+def _numbered(folder: Path, index: int, format: str) -> Path:
+    return folder / f"{index:06d}.{format}"
+
+
 def _write_numbered(folder: Path, index: int, format: str, cloud: Cloud) -> None:
     folder.mkdir(exist_ok=True)
     with naming(f"sweep {index}"):
-        module_of(format).save(folder / f"{index:06d}.{format}", format, [cloud])
+        module_of(format).save(_numbered(folder, index, format), format, [cloud])
     append_to_drive(folder, index, cloud.sweep.time_ns, cloud.sweep.pose)
+
+
+def _earlier_export(folder: Path) -> list[Path]:
+    """Only a folder laid out just as an export leaves it: recordings are numbered files too."""
+    count, lists = appended_to(folder)
+    for format in POINT_FORMATS:
+        sweeps = [_numbered(folder, index, format) for index in range(count)]
+        if all(map(Path.is_file, sweeps)):
+            return sweeps + lists
+    return []
