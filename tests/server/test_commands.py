@@ -1,6 +1,7 @@
 """`demo`, `serve`, `upload`, `fetch`, `streams` and `delete`, run as a user runs them."""
 
 import json
+import socket
 import subprocess
 import sys
 
@@ -68,6 +69,16 @@ def test_a_folder_of_segments_goes_up_with_each_sweep_once(server, client, vehic
     sent = json.loads(command("upload", server.home / "sweepzip-archive" / vehicle, *where).stdout)
     assert (sent["sweeps"], sent["frame_bytes"]) == (4, sum(map(len, frames)))
     assert list(client.retrieve_frames(f"{vehicle}-copy")) == frames
+
+
+def test_calls_to_loopback_do_not_go_to_the_environments_proxy(server):
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        url = f"http://127.0.0.1:{proxy.getsockname()[1]}"
+        variables = {"https_proxy": url, "no_proxy": "", "no_grpc_proxy": ""}
+        command("streams", "--server", server.address, "--retry-s", 0, **variables)
+        proxy.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            proxy.accept()
 
 
 def test_without_archive_flags_data_is_in_a_folder_that_the_log_names(server):

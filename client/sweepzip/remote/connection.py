@@ -137,11 +137,14 @@ class Connection:
         self.claim_process()
         self.endpoint = endpoint
         self.reached = False
+        # gRPC would hand even loopback traffic, which is plain text by default, to `https_proxy`.
+        local = is_loopback(split_address(endpoint.address)[0])
+        options = (*_OPTIONS, ("grpc.enable_http_proxy", int(not local)))
         if tls := endpoint.tls:
             credentials = (Tls() if tls is True else tls).credentials()
-            self.channel = grpc.aio.secure_channel(endpoint.address, credentials, _OPTIONS)
+            self.channel = grpc.aio.secure_channel(endpoint.address, credentials, options)
         else:
-            self.channel = grpc.aio.insecure_channel(endpoint.address, _OPTIONS)
+            self.channel = grpc.aio.insecure_channel(endpoint.address, options)
         self._stub = SweepServiceStub(self.channel)
 
     async def close(self) -> None:
