@@ -12,11 +12,12 @@ from sweepzip.commands.flags import Device, grouped_option
 from sweepzip.errors import OptionError
 
 MIB = 1 << 20
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def seconds(duration: str) -> float:
-    match = re.fullmatch(r"(\d+(?:\.\d+)?)([smhd]?)", duration)
+    """The unit is required: a retention of 30, meant as days, would empty an archive."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)([smhd])", duration)
     if not match or not float(match[1]):
         raise OptionError(f"the duration is {duration!r}; use a number and s, m, h or d, as in 30d")
     return float(match[1]) * _SECONDS[match[2]]

@@ -90,6 +90,7 @@ def test_without_archive_flags_data_is_in_a_folder_that_the_log_names(server):
     [
         ({"SWEEPZIP_ARCHIVE": "memory:///"}, "use a folder or s3://"),
         ({"SWEEPZIP_RETENTION": "soon"}, "as in 30d"),
+        ({"SWEEPZIP_RETENTION": "30"}, "as in 30d"),
         ({"SWEEPZIP_MAX_STREAMS": "0"}, "--max-streams is 0"),
         ({"SWEEPZIP_MODEL": "absent"}, "model 'absent'"),
         ({"SWEEPZIP_LISTEN": "50051"}, "HOST:PORT"),
