@@ -8,6 +8,9 @@ from pathlib import Path
 from sweepzip.disk import sync
 from sweepzip.errors import FileError
 
+_DRAFT_PREFIX = ".sweepzip-"
+"""Of the folders that hold drafts. A process that is killed outright leaves one behind."""
+
 
 @contextmanager
 def publish(
@@ -27,14 +30,14 @@ def publish(
     path.parent.mkdir(parents=True, exist_ok=True)
     # An existing folder may be a mount point, or all that the user can write to.
     home = path if path.is_dir() else path.parent
-    with tempfile.TemporaryDirectory(prefix=".sweepzip-", dir=home) as scratch:
+    with tempfile.TemporaryDirectory(prefix=_DRAFT_PREFIX, dir=home) as scratch:
         draft = Path(scratch, path.name)
         if folder:
             draft.mkdir()
         yield draft
         for made in (*draft.rglob("*"), draft):
             sync(made)
-        _check_vacant(path, folder, force, besides=Path(scratch))
+        _check_vacant(path, folder, force)
         if path.is_dir():
             _merge(draft, path, supersedes)
         else:
@@ -42,12 +45,16 @@ def publish(
         sync(home)
 
 
-def _check_vacant(path: Path, folder: bool, force: bool, besides: Path | None = None) -> None:
+def is_draft(entry: Path) -> bool:
+    return entry.name.startswith(_DRAFT_PREFIX)
+
+
+def _check_vacant(path: Path, folder: bool, force: bool) -> None:
     if not path.exists():
         return
     if not (path.is_dir() if folder else path.is_file()):
         raise FileError(f"{path} exists and is not a {'folder' if folder else 'regular file'}")
-    if not force and (not folder or any(entry != besides for entry in path.iterdir())):
+    if not force and (not folder or not all(map(is_draft, path.iterdir()))):
         raise FileError(f"{path} exists; choose another name, or overwrite it with --force")
 
 

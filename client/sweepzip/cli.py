@@ -1,6 +1,7 @@
 """The root of the command line. Each package adds its commands through an entry point."""
 
 import logging
+import signal
 import sys
 from importlib.metadata import entry_points
 
@@ -13,6 +14,13 @@ from sweepzip.text import printable
 class _Printable(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         return printable(record.message)
+
+
+def _unwind_on_signals() -> None:
+    """As Ctrl-C does, so that no draft stays behind. One that `nohup` ignores stays ignored."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
 
 
 def main() -> None:
@@ -31,6 +39,7 @@ def main() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Printable())
     logging.basicConfig(handlers=[handler])
+    _unwind_on_signals()
     try:
         command()
     except (SweepzipError, OSError) as error:

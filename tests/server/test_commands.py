@@ -1,13 +1,27 @@
 """`demo`, `serve`, `upload`, `fetch`, `streams` and `delete`, run as a user runs them."""
 
 import json
+import signal
 import socket
 import subprocess
 import sys
 
 import pytest
 
-from fleet import DEFAULT, PERIOD, T0, assert_same, command, decode, encode, sweeps
+from fleet import (
+    DEFAULT,
+    PERIOD,
+    SWEEPZIP,
+    T0,
+    WAIT_S,
+    assert_same,
+    command,
+    decode,
+    encode,
+    environment,
+    eventually,
+    sweeps,
+)
 from sweepzip import read, write
 from sweepzip.framefile import read_frames, write_frames
 from sweepzip.remote.times import to_iso
@@ -79,6 +93,20 @@ def test_calls_to_loopback_do_not_go_to_the_environments_proxy(server):
         proxy.setblocking(False)
         with pytest.raises(BlockingIOError):
             proxy.accept()
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_fetch_that_is_ended_leaves_its_folder_free_for_the_next(tmp_path, number):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        where = ("--server", f"127.0.0.1:{silent.getsockname()[1]}", "--vehicle=a", "--sensor=b")
+        with subprocess.Popen([SWEEPZIP, "fetch", tmp_path, *where], env=environment()) as process:
+            silent.settimeout(WAIT_S)
+            with silent.accept()[0]:
+                eventually(lambda: any(tmp_path.iterdir()))
+                process.send_signal(number)
+                process.wait(WAIT_S)
+    assert any(tmp_path.iterdir()) == (number == signal.SIGKILL)
+    assert write(tmp_path, sweeps(1)) == 1
 
 
 def test_without_archive_flags_data_is_in_a_folder_that_the_log_names(server):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path, PurePath
 
+from sweepzip.atomic import is_draft
 from sweepzip.errors import FileError
 
 
@@ -27,7 +28,7 @@ def files_below(folder: Path, ancestors: tuple[Path, ...] = ()) -> Iterator[Path
         elif not entry.is_dir():
             raise FileError(f"{entry} is a broken link, or not a regular file")
     for entry in entries:
-        if entry.is_dir() and not entry.name.startswith(".sweepzip-"):
+        if entry.is_dir() and not is_draft(entry):
             yield from files_below(entry, (*ancestors, folder.resolve()))
 
 
