@@ -1,6 +1,7 @@
 """The root of the command line. Each package adds its commands through an entry point."""
 
 import logging
+import os
 import signal
 import sys
 from importlib.metadata import entry_points
@@ -24,6 +25,8 @@ def _unwind_on_signals() -> None:
 
 
 def main() -> None:
+    # gRPC's own lines would come before an error, and between a server's lines of JSON.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     app = typer.Typer(
         help="Compress LiDAR streams, on files or through a server.",
         epilog="Each flag has an environment variable: --max-error is SWEEPZIP_MAX_ERROR.",

@@ -1,6 +1,7 @@
 """TLS, mutual TLS and tokens."""
 
 import asyncio
+import json
 import time
 from unittest.mock import AsyncMock, Mock
 
@@ -118,6 +119,22 @@ def test_both_ends_must_show_a_trusted_certificate(connect, keys):
     for tls in (False, Tls(keys / "ca.crt"), stranger, wary):
         with connect("read", "*", tls=tls, retry_s=0) as client:
             assert refusal(client.info) == grpc.StatusCode.UNAVAILABLE
+
+
+def test_a_failed_handshake_gives_one_error_line_and_keeps_the_log_json(guarded, keys):
+    before = len(guarded.events("call failed"))
+    where = ("streams", "--server", guarded.address, "--retry-s", 0)
+    for tls in ((), ("--ca", keys / "other.crt")):
+        [line] = command(*where, *tls, code=1).stderr.splitlines()
+        assert "agree on TLS" in line
+    command(*where, "--ca=ca.crt", "--cert=car.crt", "--key=car.key", code=1, cwd=keys)
+    eventually(lambda: len(guarded.events("call failed")) > before)
+    assert all(json.loads(line)["event"] for line in guarded.log)
+
+
+def test_a_gateway_does_not_start_without_its_token_file(tmp_path):
+    flags = ("--listen=127.0.0.1:0", "--upstream=127.0.0.1:0", "--upstream-token-file=absent")
+    assert "'absent'" in command("gateway", *flags, code=1, cwd=tmp_path).stderr
 
 
 def test_without_tokens_a_certificate_grants_only_what_its_subject_names(launch, keys):

@@ -126,6 +126,8 @@ class Server:
             raise OptionError("certificates were given, but TLS was turned off")
         if self.token and self.token_file:
             raise OptionError("give a token or a token file, not both")
+        if self.token_file:
+            read_text(self.token_file)  # Or a gateway would start, and fail only on forwarding.
         token = functools.partial(read_text, self.token_file) if self.token_file else self.token
         tls = Tls(self.ca, self.cert, self.key) if files else self.tls
         return Endpoint(self.server, token, tls, self.retry_s)

@@ -195,7 +195,10 @@ class Connection:
             self.reached |= RETRY_TRAILER in trailers
             if code is StatusCode.UNAVAILABLE and not self.reached:
                 how = "over TLS" if self.endpoint.tls else "without TLS"
-                message = f"cannot reach a server {how} at {message}"
+                message = (
+                    f"cannot reach a server {how} at {self.endpoint.address}; check that it runs, "
+                    f"and that both ends agree on TLS and certificates ({error.details()})"
+                )
             raise ServiceError(message, code, int(trailers.get(RETRY_TRAILER, 0)) / 1000) from None
 
 
