@@ -13,6 +13,7 @@ from sweepzip.framefile import read_frames, write_frames
 from sweepzip.options import Fidelity
 from sweepzip.verify import FidelityError, verify
 from sweepzip_models import Encoder
+from sweepzip_models.files import workers
 
 
 @pytest.fixture
@@ -33,6 +34,13 @@ def test_a_lossless_folder_comes_back_byte_for_byte(drive, tmp_path, jobs):
     )
     run("decompress", tmp_path / "a.mcap", tmp_path / "back")
     assert tree(tmp_path / "back") == tree(drive)
+
+
+def test_a_container_on_a_large_host_starts_workers_for_its_own_cpus(tmp_path, monkeypatch):
+    (tmp_path / "cpu.max").write_text("200000 100000\n")
+    monkeypatch.setattr("os.sched_getaffinity", lambda pid: range(64))
+    monkeypatch.setattr(workers.usable_cpus, "__defaults__", (tmp_path,))
+    assert workers.worker_count(input_bytes=10 << 30) == 1
 
 
 def test_a_cut_compressed_file_gives_up_its_whole_frames(drive, tmp_path, caplog):

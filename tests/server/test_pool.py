@@ -8,6 +8,7 @@ import signal
 import pytest
 
 from fleet import sweeps
+from sweepzip.cpus import usable_cpus
 from sweepzip.frame import frame_info
 from sweepzip.options import CodecOptions
 from sweepzip.wire import sweep_to_proto
@@ -16,7 +17,6 @@ from sweepzip_server.workers import process
 from sweepzip_server.workers.coders import Models, RemoteDecoder, RemoteEncoder
 from sweepzip_server.workers.messages import LENGTH, Mailbox
 from sweepzip_server.workers.pool import Account, Pool
-from sweepzip_server.workers.process import usable_cpus
 
 
 @pytest.mark.parametrize(

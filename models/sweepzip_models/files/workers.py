@@ -25,6 +25,7 @@ from functools import lru_cache
 from itertools import cycle
 from typing import Any
 
+from sweepzip.cpus import usable_cpus
 from sweepzip.errors import SweepzipError
 from sweepzip.formats.items import Carried, Cloud, Coded, Item
 from sweepzip.frame import frame_info
@@ -54,7 +55,7 @@ class _Task:
 
 def worker_count(input_bytes: int) -> int:
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    by_cores = len(os.sched_getaffinity(0)) // THREADS_PER_WORKER
+    by_cores = usable_cpus() // THREADS_PER_WORKER
     by_size = input_bytes // _INPUT_BYTES_PER_WORKER
     return max(1, min(by_cores, by_size, memory // _MEMORY_BYTES_PER_WORKER))
 

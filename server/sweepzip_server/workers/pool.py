@@ -8,12 +8,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from sweepzip.cpus import usable_cpus
 from sweepzip.errors import SweepzipError
 from sweepzip_server import logs, metrics
 from sweepzip_server.settings import MIB, Limits, Workers
 from sweepzip_server.status import CodecFailedError
 from sweepzip_server.workers.messages import Order, Setup, Task
-from sweepzip_server.workers.process import WorkerLostError, WorkerProcess, usable_cpus
+from sweepzip_server.workers.process import WorkerLostError, WorkerProcess
 
 _log = logs.logger(__name__)
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import functools
-import math
 import os
 import socket
 import sys
@@ -87,14 +86,3 @@ class WorkerProcess:
 def _log_once(text: str) -> None:
     """Every worker has the same to say."""
     logs.logger(__name__).warning(text)
-
-
-def usable_cpus(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    """The cores that this process may run on, or fewer under a container's CPU limit."""
-    cpus = len(os.sched_getaffinity(0))
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # v2, v1.
-        with suppress(OSError):
-            quota, period = " ".join((cgroup / file).read_text() for file in files).split()
-            if quota.isdigit():
-                cpus = min(cpus, math.ceil(int(quota) / int(period)))
-    return cpus
