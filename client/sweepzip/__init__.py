@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from sweepzip.frame import FrameInfo, frame_info
     from sweepzip.remote.aio import AsyncClient
     from sweepzip.remote.blocking import Client
-    from sweepzip.remote.connection import Tls
+    from sweepzip.remote.endpoint import Tls
     from sweepzip.remote.errors import RejectedError, ServiceError, SpoolFullError
     from sweepzip.remote.results import Gap
     from sweepzip.sweep import Sweep
@@ -37,7 +37,7 @@ _HOMES = {
     "frame": ("FrameInfo", "frame_info"),
     "remote.aio": ("AsyncClient",),
     "remote.blocking": ("Client",),
-    "remote.connection": ("Tls",),
+    "remote.endpoint": ("Tls",),
     "remote.errors": ("RejectedError", "ServiceError", "SpoolFullError"),
     "remote.results": ("Gap",),
     "sweep": ("Sweep",),

@@ -14,7 +14,8 @@ from grpc import StatusCode
 from sweepzip.frame import FrameInfo
 from sweepzip.options import CodecOptions
 from sweepzip.remote.backlog import Entry
-from sweepzip.remote.connection import Connection, Endpoint
+from sweepzip.remote.connection import Connection
+from sweepzip.remote.endpoint import Endpoint
 from sweepzip.remote.errors import ServiceError, SpoolError, SpoolFullError
 from sweepzip.remote.spool import Spool, SpooledBacklog
 from sweepzip.remote.transfer import Transfer

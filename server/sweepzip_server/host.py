@@ -12,13 +12,8 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from sweepzip.errors import OptionError
-from sweepzip.remote.connection import (
-    PING_INTERVAL_MS,
-    is_loopback,
-    read_key_pair,
-    read_pem,
-    split_address,
-)
+from sweepzip.remote.connection import PING_INTERVAL_MS
+from sweepzip.remote.endpoint import is_loopback, read_key_pair, read_pem, split_address
 from sweepzip.remote.transfer import MESSAGE_SLACK
 from sweepzip.v1 import service_pb2, service_pb2_grpc
 from sweepzip_server import logs

@@ -20,7 +20,8 @@ from sweepzip import AsyncClient, ServiceError, Sweep
 from sweepzip.options import CodecOptions
 from sweepzip.remote import feed
 from sweepzip.remote.backlog import Backlog
-from sweepzip.remote.connection import Connection, Endpoint
+from sweepzip.remote.connection import Connection
+from sweepzip.remote.endpoint import Endpoint
 from sweepzip.remote.names import DEFAULT_SENSOR, checked_stream
 from sweepzip.remote.transfer import Transfer
 from sweepzip.v1 import service_pb2 as pb

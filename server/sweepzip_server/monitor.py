@@ -7,7 +7,7 @@ from typing import Any
 import prometheus_client
 
 from sweepzip.errors import OptionError
-from sweepzip.remote.connection import split_address
+from sweepzip.remote.endpoint import split_address
 
 _STUCK_S = 10.0
 

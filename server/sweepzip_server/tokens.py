@@ -18,7 +18,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from grpc import StatusCode
 
 from sweepzip.errors import FileError, OptionError
-from sweepzip.remote.connection import read_pem
+from sweepzip.remote.endpoint import read_pem
 from sweepzip.remote.errors import ServiceError
 from sweepzip.remote.names import checked_name
 

@@ -11,7 +11,7 @@ import pytest
 from certificates import certify
 from fleet import WAIT_S, Process, assert_same, command, encode, eventually, paused, sweeps
 from sweepzip import ServiceError, SweepzipError, Tls
-from sweepzip.remote.connection import Endpoint
+from sweepzip.remote.endpoint import Endpoint
 from sweepzip_server import tokens
 from sweepzip_server.host import credentials
 from sweepzip_server.servicer import Servicer

@@ -12,7 +12,7 @@ from typer import Option
 from sweepzip.errors import OptionError
 
 if TYPE_CHECKING:
-    from sweepzip.remote.connection import Endpoint
+    from sweepzip.remote.endpoint import Endpoint
 
 _CODEC = "Codec"
 
@@ -119,7 +119,7 @@ class Server:
     retry_s: Annotated[float, _server("Give up after failing for this long.", min=0)] = 120
 
     def endpoint(self) -> "Endpoint":
-        from sweepzip.remote.connection import Endpoint, Tls, read_text
+        from sweepzip.remote.endpoint import Endpoint, Tls, read_text
 
         files = self.ca or self.cert or self.key
         if files and self.tls is False:

@@ -12,7 +12,8 @@ from typing import Any, Self, Unpack
 from sweepzip.options import CodecKeywords, CodecOptions
 from sweepzip.remote import feed
 from sweepzip.remote.backlog import Backlog
-from sweepzip.remote.connection import Connection, Endpoint, File, Patience, Tls
+from sweepzip.remote.connection import Connection, Patience
+from sweepzip.remote.endpoint import Endpoint, File, Tls
 from sweepzip.remote.errors import RejectedError, ServiceError
 from sweepzip.remote.names import DEFAULT_SENSOR, checked_name, checked_recording, checked_stream
 from sweepzip.remote.results import Coverage, Deletion, Gap

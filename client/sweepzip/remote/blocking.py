@@ -9,7 +9,8 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from sweepzip.remote import deputy
 from sweepzip.remote.aio import AsyncClient
-from sweepzip.remote.connection import Connection, Endpoint, Tls
+from sweepzip.remote.connection import Connection
+from sweepzip.remote.endpoint import Endpoint, Tls
 from sweepzip.remote.sender import AsyncSender, SenderStatus
 from sweepzip.sweep import Sweep
 

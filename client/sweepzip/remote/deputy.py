@@ -15,7 +15,7 @@ from multiprocessing.connection import Connection as Pipe
 from typing import Any
 
 from sweepzip.remote.aio import log_gap
-from sweepzip.remote.connection import Endpoint
+from sweepzip.remote.endpoint import Endpoint
 from sweepzip.remote.results import Gap
 
 METHODS = ("info", "streams", "retrieve", "retrieve_frames", "delete")
