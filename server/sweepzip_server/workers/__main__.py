@@ -53,7 +53,7 @@ class Coders:
             result = self._run(self._coder(order.session, order.task), order.task)
         except SweepzipError as error:
             result = error
-        except BaseException as error:  # A panic in the range coder is not an Exception.
+        except Exception as error:
             result = CodecFailedError(f"the codec failed with {type(error).__name__}")
             trace = traceback.format_exc()
         coder = self._coders.get(order.session)
