@@ -9,6 +9,8 @@ from laspy.vlrs.known import WktCoordinateSystemVlr
 from laspy.vlrs.vlrlist import VLRList
 
 from recordings import run, sweep
+from sweepzip import read
+from sweepzip.errors import FileError
 
 CRS = 'PROJCS["WGS 84 / UTM zone 33N"]'
 
@@ -130,3 +132,12 @@ def test_a_las_1_4_file_keeps_the_point_count_that_old_readers_use(tmp_path):
     run("compress", tmp_path / "a.las", tmp_path / "a.mcap")
     run("decompress", tmp_path / "a.mcap", tmp_path / "b.las")
     assert (tmp_path / "b.las").read_bytes() == content
+
+
+@pytest.mark.parametrize("name", ["a.las", "a.laz"])
+@pytest.mark.parametrize("missing", [1, 30, 64])
+def test_a_file_cut_in_its_last_record_is_refused(tmp_path, name, missing):
+    tile().write(path := tmp_path / name)
+    path.write_bytes(path.read_bytes()[:-missing])
+    with pytest.raises(FileError, match="it is cut"):
+        list(read(path))

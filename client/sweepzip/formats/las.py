@@ -30,6 +30,7 @@ _IDENTITY = slice(24, 94)
 """The version, system, software and date, which laspy would change."""
 _LEGACY_COUNTS, _COUNTS = slice(107, 131), slice(247, 295)
 """All points and the first five returns: as uint32 for old readers, and since 1.4 as uint64."""
+_EVLR_HEAD_BYTES, _EVLR_LENGTH = 60, slice(20, 28)
 _INT32_MAX = 2**31 - 1
 _MALFORMED = (laspy.LaspyException, lazrs.LazrsError, struct.error, ValueError, EOFError)
 
@@ -39,6 +40,7 @@ def load(path: Path, fields: str | None) -> Iterator[tuple[np.ndarray, Facts]]:
         with laspy.open(path) as reader:
             header = reader.header
             _check(header, path.stat().st_size)
+            _check_evlrs(path, header)
             facts = _describe(path, header.copy())
             for _ in range(0, max(header.point_count, 1), POINTS_PER_SWEEP):
                 yield _to_metres(reader.read_points(POINTS_PER_SWEEP).array, header), facts
@@ -96,6 +98,18 @@ def _check(header: laspy.LasHeader, size: int) -> None:
     room = (min(end, size) - header.offset_to_point_data) // header.point_format.size
     if not header.are_points_compressed and room != header.point_count:
         raise FileError(f"the header declares {header.point_count:,} points; the data has {room:,}")
+
+
+def _check_evlrs(path: Path, header: laspy.LasHeader) -> None:
+    """laspy reads a cut record without complaint, and it would be restored as a whole one."""
+    end, size = header.start_of_first_evlr, path.stat().st_size
+    with path.open("rb") as file:
+        for _ in range(header.number_of_evlrs):
+            file.seek(min(end, size))
+            head = file.read(_EVLR_HEAD_BYTES)
+            end += _EVLR_HEAD_BYTES + int.from_bytes(head[_EVLR_LENGTH], "little")
+            if end > size:
+                raise FileError(f"it is cut: its EVLRs need {end:,} bytes, and it has {size:,}")
 
 
 def _write(
