@@ -16,7 +16,7 @@ from sweepzip.verify import verify
 from sweepzip_models import Decoder, Encoder
 from sweepzip_models.catalog import model_path
 from sweepzip_models.model import Model, build_network, export
-from sweepzip_models.networks.layers import Dense
+from sweepzip_models.networks.layers import Dense, Perceptron
 from sweepzip_models.networks.papers import arithmetic, ehem, octree
 from sweepzip_models.networks.probe import probe
 from sweepzip_models.planning import survey
@@ -231,6 +231,7 @@ def test_every_layer_gets_whole_numbers_within_its_proven_bound(gain, monkeypatc
         return forward(layer, x)
 
     monkeypatch.setattr(Dense, "forward", checked)
+    monkeypatch.delattr(Perceptron, "forward")  # So that each layer runs by itself.
     probe(network)
     assert seen == set(network.dense_layers().values())
 

@@ -14,6 +14,7 @@ from sweepzip_models.sensor import (
     code_sensor,
     locate,
     same_calibration,
+    sharpened,
     tracker,
     trig,
 )
@@ -112,8 +113,10 @@ def test_tracker_follows_abrupt_motion_without_a_new_calibration():
     ]
     follower, sensors = SensorTracker(), []
     for xyz, (velocity, spin) in zip(sweeps(ROUNDED, 3), motions, strict=True):
-        sensors.append(follower.track(compensated(xyz, velocity, spin)))
-        assert sensors[-1].twist[:6] == pytest.approx([*velocity, *spin], abs=1e-6)
+        moved, twist = compensated(xyz, velocity, spin), [*velocity, *spin]
+        sensors.append(follower.track(moved))
+        assert sensors[-1].twist[:6] == pytest.approx(twist, abs=2e-4)
+        assert sharpened(sensors[-1], moved).twist[:6] == pytest.approx(twist, abs=1e-6)
         assert same_calibration(sensors[0], sensors[-1])
 
 

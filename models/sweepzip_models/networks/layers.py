@@ -97,26 +97,31 @@ class ContinuousConvolution(nn.Module):
         return mixed.floor_() if self.kernel.exact else mixed
 
 
+class Perceptron(nn.Sequential):
+    """`Dense` layers, which the CPU runs as one stack once they are exact."""
+
+    @cached_property
+    def stack(self) -> Stack:
+        return joined([layer.stack for layer in self if isinstance(layer, Dense)])
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _on_cpu(self.stack, x) if x.is_cpu and self[0].exact else super().forward(x)
+
+
 class Trunk(nn.Module):
     """A perceptron over a symbol's features and a convolution of the points remembered near it."""
 
     def __init__(self, features: int, widths: tuple[int, ...], convolution: int) -> None:
         super().__init__()
         self.convolution = ContinuousConvolution(convolution) if convolution else None
-        self.layers = nn.Sequential(
+        self.layers = Perceptron(
             Dense(features + convolution, widths[0], limit=FEATURE_LIMIT),
             *map(Dense, widths, widths[1:]),
         )
 
-    @cached_property
-    def stack(self) -> Stack:
-        return joined([layer.stack for layer in self.layers if isinstance(layer, Dense)])
-
     def forward(self, features: Tensor, remembered: Tensor | None) -> Tensor:
         if self.convolution:
             features = torch.cat([features, self.convolution(remembered)], 1)
-        if features.is_cpu and self.layers[0].exact:
-            return _on_cpu(self.stack, features)
         return self.layers(features)
 
 

@@ -70,7 +70,7 @@ class MixtureNetwork(Network):
 
     @cached_property
     def _stack(self) -> Stack:
-        return joined([self.trunk.stack, self.head.stack])
+        return joined([self.trunk.layers.stack, self.head.stack])
 
     @staticmethod
     def targets(group: Group, contexts: Contexts, start: int, stop: int) -> np.ndarray:

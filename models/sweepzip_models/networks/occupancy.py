@@ -10,7 +10,7 @@ from sweepzip_models.fixed_point import ACTIVATION_LIMIT, ONE, rough_exp2
 from sweepzip_models.groups import Contexts, Group
 from sweepzip_models.kernel import kernel
 from sweepzip_models.lane import TOTAL, Lane, code_symbols
-from sweepzip_models.networks.layers import Dense
+from sweepzip_models.networks.layers import Dense, Perceptron
 from sweepzip_models.networks.network import Network, Size
 from sweepzip_models.simd import (
     PLACES,
@@ -35,7 +35,7 @@ class OccupancyNetwork(Network):
         super().__init__(features, size)
         width = size.widths[-1]
         self.first = Dense(width, 16, relu=False)
-        self.second = nn.Sequential(
+        self.second = Perceptron(
             Dense(width + _NIBBLE_FEATURES, width), Dense(width, 16, relu=False)
         )
         # A nibble's four bits, then whether it has 0, 1, 2 or more of them set.
