@@ -7,7 +7,7 @@ from typing import Unpack
 
 import numpy as np
 
-from sweepzip.errors import OptionError
+from sweepzip.errors import OptionError, SweepError
 from sweepzip.frame import FORMAT_VERSION, padded, seal
 from sweepzip.options import LAYOUTS, CodecKeywords, CodecOptions
 from sweepzip.sweep import Sweep
@@ -60,6 +60,8 @@ class Encoder:
 
         `sequence` numbers the frame; by default it follows the last one, from 0.
         """
+        if not isinstance(sweep, Sweep):
+            raise SweepError(f"cannot encode a {type(sweep).__name__}; pass Sweep(points)")
         sequence = self._sequence if sequence is None else sequence
         if not 0 <= sequence < 1 << 64:
             raise OptionError(f"sequence is {sequence}; use 0 to 2^64 - 1")

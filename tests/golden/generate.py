@@ -9,8 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from fleet import PERIOD, T0, Process
-from golden import inputs
-from golden.recorded import ARCHIVE, EXPECTED, FILES, FRAMES, describe, digest
+from golden import inputs, own_models
+from golden.recorded import ARCHIVE, EXPECTED, FILES, FRAMES, OWN, WEIGHTS, describe, digest
 from golden.restored import restored_drive, restored_log
 from recordings import record, run
 from sweepzip import frame_info, write
@@ -29,6 +29,8 @@ EVERY_MODEL = {
     },
     "gaps-lossless-octree": {"lossless": True, "layout": "octree"},
     "gaps-bounded-scan": {"layout": "scan"},
+    "large-depth-octree": {"depth": 10, "layout": "octree"},
+    "mounted-bounded-octree": {"max_error": 0.05, "layout": "octree"},
 }
 """A case's name starts with that of its input. A lossless case keeps the input for the others."""
 DEFAULT_MODEL_ONLY = {
@@ -45,13 +47,14 @@ DEFAULT_MODEL_ONLY = {
     "large-bounded": {"max_error": 1.0, "layout": "scan"},
     "mounted-lossless": {"lossless": True},
     "mounted-bounded": {"layout": "chain"},
-    "mounted-bounded-octree": {"max_error": 0.05, "layout": "octree"},
     "noise-lossless": {"lossless": True},
     "noise-depth": {"depth": 20},
     "organised-lossless": {"lossless": True},
     "organised-bounded": {"max_error": 0.02},
     "remote-lossless": {"lossless": True},
     "remote-depth": {"depth": 12},
+    "repeats-lossless": {"lossless": True, "layout": "chain"},
+    "repeats-bounded": {"layout": "chain"},
     "rosette-lossless": {"lossless": True},
     "rosette-bounded": {},
     "shrub-lossless": {"lossless": True, "layout": "scan"},
@@ -61,6 +64,7 @@ DEFAULT_MODEL_ONLY = {
     "strays-depth": {"depth": 10},
     "survey-lossless": {"lossless": True},
     "survey-bounded": {"max_error": 3.0},
+    "swirl-lossless": {"lossless": True, "layout": "chain"},
     "timed-lossless": {"lossless": True},
     "twisted-lossless": {"lossless": True},
     "twisted-bounded": {"max_error": 0.001},
@@ -85,7 +89,8 @@ def note(folder, expected):
 
 
 def add_case(folder, model, options):
-    encoder, decoder, expected = Encoder(model=model, device="cpu", **options), Decoder(), []
+    encoder, decoder = Encoder(model=model, device="cpu", **options), Decoder(models=[model])
+    expected = []
     with draft_of(folder) as draft:
         for number, sweep in enumerate(getattr(inputs, folder.name.partition("-")[0])()):
             frame = encoder.encode(sweep)
@@ -96,6 +101,14 @@ def add_case(folder, model, options):
                 entry["preview"] = describe(decoder.preview(frame))["sha256"]
             expected.append(entry | {"decoded": describe(decoded)})
         note(draft, expected)
+
+
+def add_own_model(name):
+    if not (weights := OWN / name / WEIGHTS).exists():
+        weights.parent.mkdir(parents=True)
+        weights.write_bytes(own_models.weights(name))
+    if not (folder := weights.with_name("street-depth-octree")).exists():
+        add_case(folder, str(weights), {"depth": 10, "layout": "octree"})
 
 
 def add_archive():
@@ -138,6 +151,8 @@ def main():
         for name, options in wanted.items():
             if not (folder := FRAMES / model_hash(model) / name).exists():
                 add_case(folder, model, options)
+    for name in own_models.PAPERS:
+        add_own_model(name)
     for folder, add in {} if frames_only else {ARCHIVE: add_archive, FILES: add_files}.items():
         if not folder.exists():
             add()

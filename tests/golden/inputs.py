@@ -99,6 +99,21 @@ def rosette():
     return simulated(1, beams=4, firings=400, rosette=True, order="firing")
 
 
+def repeats():
+    """Every third point comes again at the end."""
+    (sweep,) = simulated(1, firings=80)
+    return [replace(sweep, points=np.concatenate([sweep.points, sweep.points[::3]]))]
+
+
+def swirl():
+    """One beam whose loops cross each other, on a striped wall."""
+    time = np.arange(1500)
+    turn = 0.3 * (np.exp(0.011j * time) + np.exp(-0.0071j * time))
+    shade = np.rint(50 + 40 * np.sin(9 * turn.imag) + np.random.default_rng(0).normal(0, 3, 1500))
+    y, z = 12 * np.tan(turn.imag), 12 * np.tan(turn.real) / np.cos(turn.imag)
+    return [Sweep(np.column_stack([np.full(1500, 12), y, z, shade]).astype(np.float32))]
+
+
 def fields():
     """Every type, both byte orders, padding, and each form that a field can take."""
     rng, sweeps = np.random.default_rng(0), []

@@ -8,8 +8,8 @@ from pathlib import Path
 from sweepzip.wire import record_bytes
 
 ROOT = Path(__file__).parent
-FRAMES, ARCHIVE, FILES = ROOT / "frames", ROOT / "archive", ROOT / "files"
-EXPECTED = "expected.json"
+FRAMES, OWN, ARCHIVE, FILES = (ROOT / name for name in ("frames", "own", "archive", "files"))
+EXPECTED, WEIGHTS = "expected.json", "model.safetensors"
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,8 @@ class Case:
         return [(self.folder / entry["file"]).read_bytes() for entry in self.expected]
 
 
-def cases():
-    return [Case(path.parent) for path in sorted(FRAMES.glob(f"*/*/{EXPECTED}"))]
+def cases(root=FRAMES):
+    return [Case(path.parent) for path in sorted(root.glob(f"*/*/{EXPECTED}"))]
 
 
 def expected(folder):

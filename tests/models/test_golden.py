@@ -5,11 +5,12 @@ import itertools
 
 import pytest
 
-from golden import recorded
+from golden import own_models, recorded
 from golden.recorded import describe
 from golden.restored import restored_drive, restored_log
 from recordings import run
 from sweepzip import frame_info, read
+from sweepzip.errors import ModelError
 from sweepzip.verify import verify
 from sweepzip_models import Decoder
 from sweepzip_models.catalog import model_hash, shipped_by_hash, shipped_models
@@ -40,6 +41,15 @@ def test_frames_decode_to_the_recorded_bits(case):
             assert entry["decoded"]["sha256"] == entry["original"]
         if info.keyframe:
             assert describe(Decoder().preview(frame))["sha256"] == entry["preview"]
+
+
+@pytest.mark.parametrize("name", own_models.PAPERS)
+def test_frames_of_a_users_model_decode_once_its_file_is_supplied(name):
+    (case,) = (each for each in recorded.cases(recorded.OWN) if each.folder.parent.name == name)
+    with pytest.raises(ModelError, match=r"Decoder\(models=\[PATH\]\)"):
+        Decoder().decode(case.frames[0])
+    sweeps = map(Decoder(models=[recorded.OWN / name / recorded.WEIGHTS]).decode, case.frames)
+    assert list(map(describe, sweeps)) == [entry["decoded"] for entry in case.expected]
 
 
 @pytest.mark.parametrize("case", LOSSY, ids=str)

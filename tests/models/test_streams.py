@@ -13,7 +13,7 @@ from numpy.lib import recfunctions
 from scipy.spatial import KDTree
 
 from sweepzip import frame_info, read
-from sweepzip.errors import MissingReferenceError
+from sweepzip.errors import MissingReferenceError, SweepError
 from sweepzip.verify import verify
 from sweepzip_models import Decoder, Encoder
 from sweepzip_models.catalog import shipped_models
@@ -87,6 +87,11 @@ def test_decoding_can_start_at_any_keyframe_but_cannot_skip_a_frame(sweeps):
     for index in (1, 2, 3):
         assert verify(sweeps[index], decoder.decode(frames[index]), frame_info(frames[0]).fidelity)
     assert Decoder().decode(frames[2]).time_ns == sweeps[2].time_ns
+
+
+def test_a_bare_array_is_refused_with_the_remedy(sweeps):
+    with pytest.raises(SweepError, match=r"pass Sweep\(points\)"):
+        Encoder().encode(sweeps[0].points)
 
 
 def test_changing_a_decoded_sweep_does_not_touch_history(sweeps):
