@@ -19,6 +19,7 @@ from sweepzip.options import Fidelity
 
 EARLIER_BITS = {"kitti-odometry-00": 7.74, "kitti-raw-0048": 7.63}
 """A point, in the default mode, before the codec was made faster. Speed may cost 2% of them."""
+HEADLINE_ROUNDS = 5
 SLOW_SWEEPS = 4
 """Are enough for `best`, and for the largest sweeps."""
 
@@ -60,7 +61,8 @@ class Run:
 def run(sweeps, options, warm=None):
     """Time a stream, after one over the start of `warm` (or of itself) has loaded the kernels."""
     _round_trip((warm or sweeps)[:2], options)
-    ctypes.CDLL(None).malloc_trim(0)
+    if multiprocessing.parent_process():  # Only a run apart reports memory.
+        ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak.
     idle_mib = memory_mib("VmRSS")
     frames, encode_s, decoded, decode_s = _round_trip(sweeps, options)
@@ -123,18 +125,22 @@ def sensors(workload):
             if clip is workload.sizes[0]:
                 targets += _each_way("1,000 points", "ms", both, at_most=10)
             if clip in workload.headline:
-                targets += _headline_targets(clip, done)
+                targets += _headline_targets(clip)
     return targets
 
 
-def _headline_targets(clip, done):
+def _headline_targets(clip):
     def draco_ms(sweep):
         xyz = np.nan_to_num(sweep.xyz).astype(np.float32)
         return 1000 * timed(DracoPy.encode, xyz, quantization_bits=15, compression_level=10)[1]
 
-    yardstick, ways = mean(map(draco_ms, clip.sweeps)), (done.encode, done.decode)
-    targets = _each_way(clip.name, "sweeps/s", [way.per_s for way in ways], at_least=20)
-    ratios = [way.later / yardstick for way in ways]
+    ours, draco = [], []
+    for _ in range(HEADLINE_ROUNDS):
+        done = run(clip.sweeps, {})
+        ours.append([done.encode.later, done.decode.later])
+        draco.append([mean(map(draco_ms, clip.sweeps))])
+    targets = _each_way(clip.name, "sweeps/s", 1000 / np.median(ours, axis=0), at_least=20)
+    ratios = np.median(np.divide(ours, draco), axis=0)
     targets += _each_way(clip.name, "time over Draco's to encode", ratios, at_most=0.9)
     if earlier := EARLIER_BITS.get(clip.name):
         targets.append(Target(f"{clip.name}: bits a point", done.bits, at_most=1.02 * earlier))
