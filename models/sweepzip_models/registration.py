@@ -16,7 +16,7 @@ _LANDMARKS = 1500
 _FEWEST_LANDMARKS = 50
 _REACH_M = 900.0
 _LEAST_OVERLAP = 0.5
-_COARSENESS = (8, 4, 2, 1)  # Cell sizes that are tried in turn. A guess makes the first needless.
+_GUESSED, _BLIND = (4, 2), (8, 4, 2)  # The coarser cell sizes that a search goes through.
 _MOST_STEPS = 8
 _SETTLED = 0.004  # In cells: a step that ends the search at the finest size.
 _LEVER_M = 20.0  # Weighs a rotation against a shift.
@@ -52,9 +52,10 @@ def register(
         given = _between_poses(before, now)
         if min(len(before.xyz), len(now.xyz)) < _FEWEST_LANDMARKS:
             return now, given
-        for start in (guess if given is None else given, None):
-            transform = _centred(np.eye(3, 4) if start is None else start, before, now)
-            for coarseness in _COARSENESS[start is not None : -1]:
+        guess, blind = guess if given is None else given, (np.eye(3, 4), _BLIND)
+        for start, sizes in [blind] if guess is None else [(guess, _GUESSED), blind]:
+            transform = _centred(start, before, now)
+            for coarseness in sizes:
                 patches = find_patches(sample[::coarseness].copy(), coarseness * size_m)
                 few = before.xyz[::coarseness].copy()
                 overlap = _align(patches, few, transform, _SETTLED * coarseness)
@@ -62,8 +63,6 @@ def register(
                 _align(finest, before.xyz, transform, _SETTLED)
                 transform[:, 3] += now.centre - transform[:, :3] @ before.centre
                 return now, quantise_motion(transform, before.centre)
-            if start is None:
-                break
     return now, given
 
 

@@ -85,6 +85,11 @@ class _Emitter:
         """The address of the array in one argument, at the index in the next."""
         return self.address(argument, self.index(argument + 1), count)
 
+    def converted(self, instruction: str) -> ir.Value:
+        """The only argument, in the result's type."""
+        wanted = self.context.get_value_type(self.result)
+        return getattr(self.builder, instruction)(self.values[0], wanted)
+
     def call(self, name: str, value: ir.Value) -> ir.Value:
         signature = ir.FunctionType(value.type, [value.type])
         function = cgutils.get_or_insert_function(self.builder.module, signature, name)
@@ -185,8 +190,7 @@ def element(_: Any, vector: Any, place: Any) -> tuple:
 
 @_operation
 def to_floats(_: Any, vector: Any) -> tuple:
-    floats = ir.VectorType(ir.FloatType(), WIDTH)
-    return _typed(_FLOATS, (vector,), lambda e: e.builder.sitofp(e.values[0], floats))
+    return _typed(_FLOATS, (vector,), lambda e: e.converted("sitofp"))
 
 
 @_operation
@@ -194,20 +198,17 @@ def to_integers(_: Any, vector: Any) -> tuple:
     """Truncated. They must fit into int32."""
     if vector == _INTEGERS:
         return _typed(vector, (vector,), lambda e: e.values[0])
-    integers = ir.VectorType(_INDEX, WIDTH)
-    return _typed(_INTEGERS, (vector,), lambda e: e.builder.fptosi(e.values[0], integers))
+    return _typed(_INTEGERS, (vector,), lambda e: e.converted("fptosi"))
 
 
 @_operation
 def bits_as_floats(_: Any, vector: Any) -> tuple:
-    floats = ir.VectorType(ir.FloatType(), WIDTH)
-    return _typed(_FLOATS, (vector,), lambda e: e.builder.bitcast(e.values[0], floats))
+    return _typed(_FLOATS, (vector,), lambda e: e.converted("bitcast"))
 
 
 @_operation
 def bits_of(_: Any, vector: Any) -> tuple:
-    integers = ir.VectorType(_INDEX, WIDTH)
-    return _typed(_INTEGERS, (vector,), lambda e: e.builder.bitcast(e.values[0], integers))
+    return _typed(_INTEGERS, (vector,), lambda e: e.converted("bitcast"))
 
 
 @_operation

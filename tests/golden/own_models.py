@@ -1,10 +1,9 @@
 """Tiny models with random weights, for the blocks that users can train but no shipped model has."""
 
-import torch
-
 from sweepzip_models.design import Design
-from sweepzip_models.model import REQUIRED, build_network, export
+from sweepzip_models.model import REQUIRED, export
 from sweepzip_models.networks.network import Size
+from weights import random_network
 
 PAPERS = {
     "muscle": {
@@ -39,8 +38,4 @@ PAPERS = {
 
 def weights(name):
     sizes = dict.fromkeys(REQUIRED, Size((7,))) | PAPERS[name]
-    networks = {key: build_network(key, size) for key, size in sizes.items()}
-    generator = torch.Generator().manual_seed(0)
-    for layer in (each for net in networks.values() for each in net.dense_layers().values()):
-        torch.nn.init.normal_(layer.weight, std=layer.weight.shape[1] ** -0.5, generator=generator)
-    return export(networks)
+    return export({key: random_network(size, key) for key, size in sizes.items()})

@@ -25,6 +25,7 @@ from sweepzip_models.simulator import Lidar, drive
 from sweepzip_models.training.optimise import Schedule, fit, initialise, mean_bits
 from sweepzip_models.training.presets import BEST, EHEM, LIGHT_EHEM, MUSCLE, PRESETS
 from sweepzip_models.training.recording import load_examples, record_examples
+from weights import random_network
 
 CPU = torch.device("cpu")
 DEPTH = 9
@@ -59,15 +60,6 @@ def examples_for(sweeps, tmp_path_factory):
         return load_examples(stem, name)
 
     return record
-
-
-def random_network(size, name="octree", gain=1.0):
-    """Unlike one that is set up for training, it gives every layer a say in the output."""
-    network, generator = build_network(name, size), torch.Generator().manual_seed(0)
-    for layer in network.dense_layers().values():
-        spread = gain / layer.weight.shape[1] ** 0.5
-        torch.nn.init.normal_(layer.weight, std=spread, generator=generator)
-    return network
 
 
 def exported(**networks):

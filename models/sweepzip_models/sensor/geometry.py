@@ -70,6 +70,7 @@ def aim(
     flat = np.ascontiguousarray(xyz, np.float64).ravel()
     job, half = partial(_aim, table, twist, flat, blur_m, other_end, beam, values), len(xyz) // 2
     if helped and half > 2 * _CHUNK:
+        # Not `share_out`: the first lane is still busy with registration.
         second = runtime.submit(1, job, half, len(xyz))
         job(0, half)
         second.result()

@@ -9,13 +9,13 @@ from torch import Tensor, nn
 
 from sweepzip_models.design import Design
 from sweepzip_models.fixed_point import FEATURE_LIMIT, ONE
-from sweepzip_models.networks.layers import Dense
+from sweepzip_models.networks.layers import Dense, Perceptron
 from sweepzip_models.networks.papers.arithmetic import clamped
 
 
-def perceptron(inputs: int, widths: Sequence[int], *, last_relu: bool = True) -> nn.Sequential:
+def perceptron(inputs: int, widths: Sequence[int], *, last_relu: bool = True) -> Perceptron:
     sizes = list(itertools.pairwise([inputs, *widths]))
-    return nn.Sequential(*(Dense(*size) for size in sizes[:-1]), Dense(*sizes[-1], relu=last_relu))
+    return Perceptron(*(Dense(*size) for size in sizes[:-1]), Dense(*sizes[-1], relu=last_relu))
 
 
 class TopDown(nn.Module):
