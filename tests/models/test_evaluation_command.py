@@ -133,7 +133,7 @@ def test_an_empty_sweep_passes_but_is_not_enough():
         ("--plot a.txt", "ending in .svg"),
         ("--lossless --plot a.svg", "no distortion"),
         ("--plot taken.svg", "--force"),
-        ("--downstream", r"pip install .*\[downstream\]"),
+        ("--downstream", r"pip install '\.\[downstream\]'"),
     ],
 )
 def test_bad_options_name_their_cause(folder, tmp_path, monkeypatch, arguments, message):

@@ -27,13 +27,19 @@ def in_integers(x, integers, lowest):
 
 
 @pytest.mark.parametrize(("rows", "inputs", "outputs"), [(7, 200, 24), (1025, 201, 3), (33, 5, 49)])
-def test_a_layer_equals_integer_arithmetic_on_the_largest_inputs(rows, inputs, outputs):
+@pytest.mark.parametrize("precision", ["highest", "medium"])
+def test_a_layer_equals_integer_arithmetic_on_the_largest_inputs(rows, inputs, outputs, precision):
     layer = trained_layer(inputs, outputs, 0.004, relu=False)
     integers = made_exact(layer)
     x = torch.randint(-2047, 2048, (rows, inputs)).float()
-    x[:3] = 2047 * layer.weight[:3].sign()
+    x[: min(7, outputs)] = 2047 * layer.weight[:7].sign()
     expected = in_integers(x, integers, -2047)
-    assert np.array_equal(layer(x).numpy(), expected)
+    torch.set_float32_matmul_precision(precision)
+    try:
+        result = layer(x)
+    finally:
+        torch.set_float32_matmul_precision("highest")
+    assert np.array_equal(result.numpy(), expected)
     assert np.array_equal(layer.by_matmul(x).numpy(), expected)
 
 

@@ -53,4 +53,5 @@ def test_levels_cost_what_the_distribution_says_in_training_and_in_coding(unit):
 def test_levels_far_from_any_prediction_come_back_at_a_bounded_cost(count, strands):
     levels, centres = np.random.default_rng(count).integers(0, count, (2, ROWS))
     levels[:2] = 0, count - 1
-    assert round_trip_bits(levels, centres, count, 1.0, strands) < ROWS * (np.log2(count) + 25)
+    most = min(2 * np.log2(count) + 24, np.log2(count) + 25)
+    assert round_trip_bits(levels, centres, count, 1.0, strands) < ROWS * most

@@ -49,8 +49,9 @@ def test_a_guess_that_is_far_off_is_dropped(street):
     assert np.allclose(moved(street, motion), street - [1, 0, 0], atol=0.05)
 
 
-def test_clouds_that_do_not_match_give_no_motion(street):
+def test_clouds_that_do_not_match_give_no_motion_and_no_noise(street, capfd):
     noise = np.random.default_rng(0).uniform(-80, 80, (6000, 3))
     for other in (noise, np.zeros((0, 3)), np.full((500, 3), np.nan), np.ones((500, 3))):
         assert find_motion(other, street) is None
         assert find_motion(street, other) is None
+    assert capfd.readouterr().err == ""
